@@ -1,0 +1,82 @@
+package lb
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/jmoiron/sqlx"
+	_ "modernc.org/sqlite" // opens the copies
+)
+
+// SQLite describes a SQLite database and the paths of its copies, as kept by `litestream restore -f`
+// or replaced now and then by a backup. A copy need not exist yet. The primary may be the queue's
+// own file, and should have a busy timeout. If there are copies, the balancer adds a small table to
+// the primary, laneway_stamps, by which it tells how far each has come.
+func SQLite(name string, primary *sql.DB, copies ...string) Database {
+	copies = slices.Clone(copies)
+	return Database{name: name, open: func() (*database, error) {
+		if primary == nil {
+			return nil, errNoPrimary
+		}
+		db := &database{primary: sqlx.NewDb(primary, "sqlite3"), snapshot: sql.TxOptions{ReadOnly: true}}
+		history := newHistory(db.primary)
+		db.position, db.require = history.position, history.require
+		for i, path := range copies {
+			if path == "" || strings.HasPrefix(path, "file:") {
+				return nil, fmt.Errorf("replica %d is %q; pass the plain path of the copy", i+1, path)
+			}
+			absolute, err := filepath.Abs(path)
+			if err != nil {
+				return nil, fmt.Errorf("replica %d: %w", i+1, err)
+			}
+			c := &fileCopy{path: absolute, history: history}
+			db.replicas = append(db.replicas, newReplica(path, c.open))
+		}
+		return db, nil
+	}}
+}
+
+type fileCopy struct {
+	path    string
+	history *history
+}
+
+// open makes a new connection each time. One that stayed open, even idle, would stall a Litestream
+// follower, and would go on reading a file that has been replaced.
+func (c *fileCopy) open(ctx context.Context, _ bool, use func(view)) error {
+	if err := c.present(ctx); err != nil {
+		return err
+	}
+	db, err := sqlx.Open("sqlite", c.dsn())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return transact(ctx, db, &sql.TxOptions{ReadOnly: true}, func(tx *sqlx.Tx) error {
+		head, err := c.history.headOf(ctx, tx)
+		if err == nil {
+			use(view{tx, head, c.present})
+		}
+		return err
+	})
+}
+
+func (c *fileCopy) present(context.Context) error {
+	_, err := os.Stat(c.path)
+	return err
+}
+
+func (c *fileCopy) dsn() string {
+	uri := url.URL{
+		Scheme:   "file",
+		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(c.path), "/"),
+		RawQuery: fmt.Sprintf("mode=ro&_pragma=busy_timeout(%d)", (replicaPatience / 2).Milliseconds()),
+	}
+	return uri.String()
+}
