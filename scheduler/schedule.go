@@ -147,7 +147,7 @@ func parseFields(fields []string) (*gocron.SpecSchedule, error) {
 func parseCalendar(text string) (*gocron.SpecSchedule, error) {
 	const syntax = gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow |
 		gocron.Descriptor | gocron.Extended | gocron.DowOrDom
-	parsed, err := gocron.NewParser(syntax).WithMaxSearchYears(searchYears).Parse(text)
+	parsed, err := gocron.MustNewParser(syntax).WithMaxSearchYears(searchYears).Parse(text)
 	if err != nil {
 		return nil, err
 	}
