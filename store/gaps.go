@@ -1,0 +1,44 @@
+package store
+
+import "time"
+
+// gaps keeps a busy writer from starving other connections. SQLite has no line for its lock:
+// a waiter only gets it by trying while it is free. So holding the lock runs up a debt of
+// free time, which idling pays off, and sleeping where idling does not.
+type gaps struct {
+	debt      time.Duration
+	released  time.Time
+	neighbour time.Time // when another connection last committed
+}
+
+const (
+	// shortestGap is long enough for another Laneway writer to try at least once.
+	shortestGap = 1200 * time.Microsecond
+	longestGap  = 50 * time.Millisecond
+
+	// The time held is divided by one of these to give the time owed.
+	aloneDivisor  = 25
+	sharedDivisor = 3
+	// neighbourMemory is how long after another connection's commit more are expected.
+	neighbourMemory = 2 * time.Second
+)
+
+func (g *gaps) sawNeighbour() { g.neighbour = time.Now() }
+
+// held records that the lock, taken at began, has just been released.
+func (g *gaps) held(began time.Time) {
+	g.debt = max(0, g.debt-began.Sub(g.released))
+	g.released = time.Now()
+	divisor := time.Duration(aloneDivisor)
+	if g.released.Sub(g.neighbour) < neighbourMemory {
+		divisor = sharedDivisor
+	}
+	g.debt = min(g.debt+g.released.Sub(began)/divisor, longestGap)
+}
+
+// leave sleeps if enough is owed.
+func (g *gaps) leave() {
+	if owed := g.debt - time.Since(g.released); owed >= shortestGap {
+		time.Sleep(owed)
+	}
+}

@@ -1,0 +1,146 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+
+	"github.com/laneway/laneway/migrations"
+)
+
+// busyTimeout is how long opening, reading and the application's transactions wait for a lock.
+const busyTimeout = 30 * time.Second
+
+// open prepares the file and connects to it. Nothing here or anywhere else opens the file
+// outside SQLite: closing such a descriptor would drop all of the process's locks on it.
+func (db *DB) open(ctx context.Context, path string) error {
+	if db.maxArgs <= 0 {
+		return fmt.Errorf("the limit on arguments must be above 0, not %d", db.maxArgs)
+	}
+	if err := db.checkPath(path); err != nil {
+		return err
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	pool, err := connect(path, url.Values{"_txlock": {"immediate"}})
+	if err != nil {
+		return err
+	}
+	if err := db.start(ctx, path, pool); err != nil {
+		return errors.Join(err, pool.Close())
+	}
+	return nil
+}
+
+func (db *DB) checkPath(path string) error {
+	if path == "" || path == ":memory:" || strings.HasPrefix(path, "file:") {
+		return errors.New("the queue needs the plain path of a file; tests get a temporary one from schedulertest")
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.IsDir():
+		return errors.New("it is a folder; name a file in it")
+	case err == nil && !info.Mode().IsRegular():
+		return errors.New("it is not a regular file")
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	case db.mustExist:
+		return errorOf(ErrNoQueue, "the file does not exist")
+	}
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+		return fmt.Errorf("the folder %s does not exist; create it first", filepath.Dir(path))
+	}
+	return nil
+}
+
+func (db *DB) start(ctx context.Context, path string, pool *sql.DB) error {
+	version, err := migrations.Version(ctx, pool)
+	if err != nil {
+		return err
+	}
+	if err := migrations.Check(version); err != nil {
+		return err
+	}
+	if version == 0 && db.mustExist {
+		return errorOf(ErrNoQueue, "the file holds no Laneway queue")
+	}
+	if db.path, err = filepath.EvalSymlinks(path); err != nil {
+		return err
+	}
+	if err := db.prepareFile(ctx, pool); err != nil {
+		return err
+	}
+	if version < migrations.Latest {
+		if err := migrations.Apply(ctx, pool, db.beside("migrate")); err != nil {
+			return err
+		}
+	}
+	if db.app, err = connect(db.path, url.Values{"_txlock": {"immediate"}, "_pragma": {"foreign_keys(1)"}}); err != nil {
+		return err
+	}
+	if db.readers, err = connect(db.path, url.Values{"_pragma": {"query_only(1)"}}); err != nil {
+		return errors.Join(err, db.app.Close())
+	}
+	db.readers.SetMaxOpenConns(8)
+	if db.writer, err = newWriter(ctx, db, pool); err != nil {
+		return errors.Join(err, db.app.Close(), db.readers.Close())
+	}
+	return nil
+}
+
+// prepareFile makes a new file private and shrinkable, and puts any file in WAL mode.
+func (db *DB) prepareFile(ctx context.Context, pool *sql.DB) (err error) {
+	if db.file, err = os.Stat(db.path); err != nil {
+		return err
+	}
+	setup := `PRAGMA journal_mode = WAL`
+	if db.file.Size() == 0 {
+		// SQLite gives the WAL and its index the permissions of the file.
+		if err := os.Chmod(db.path, 0o600); err != nil {
+			return err
+		}
+		if db.file, err = os.Stat(db.path); err != nil {
+			return err
+		}
+		setup = `PRAGMA auto_vacuum = INCREMENTAL; ` + setup
+	}
+	// The switch does not wait for a lock when two processes try it together.
+	var mode string
+	for deadline := time.Now().Add(busyTimeout); ; time.Sleep(2 * time.Millisecond) {
+		err = pool.QueryRowContext(ctx, setup).Scan(&mode)
+		if !isBusy(err) || time.Now().After(deadline) {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if mode != "wal" {
+		return fmt.Errorf("SQLite cannot use WAL mode here (the journal mode stays %s); keep the file on a local disk", mode)
+	}
+	return db.makeSidecar()
+}
+
+// connect returns a pool whose commits survive a power cut.
+func connect(path string, params url.Values) (*sql.DB, error) {
+	params["_pragma"] = append(params["_pragma"],
+		fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()), "synchronous(FULL)", "fullfsync(1)")
+	// A URI's path starts with a slash, on Windows too.
+	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: params.Encode()}
+	connector, err := sqlite.NewConnector(uri.String())
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
