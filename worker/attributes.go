@@ -1,0 +1,184 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/laneway/laneway/lb"
+)
+
+// Urgency says how soon a worker's jobs must start, and how long they may take.
+type Urgency string
+
+const (
+	// High is for short jobs that a person is waiting for.
+	High Urgency = "high"
+	// Low is the default.
+	Low Urgency = "low"
+	// Throttled is for work that may wait as long as it must.
+	Throttled Urgency = "throttled"
+)
+
+// WaitTarget returns how long after its due time a job should have started, or 0 for no target.
+func (u Urgency) WaitTarget() time.Duration {
+	switch u {
+	case High:
+		return 10 * time.Second
+	case Throttled:
+		return 0
+	default:
+		return time.Minute
+	}
+}
+
+// RunTarget returns how long an attempt should take at most. Nothing is killed for missing it.
+func (u Urgency) RunTarget() time.Duration {
+	if u == High {
+		return 10 * time.Second
+	}
+	return 5 * time.Minute
+}
+
+// Boundary is the resource that limits a worker's jobs.
+type Boundary string
+
+const (
+	// CPU is for jobs that compute for more than a third of their run time.
+	CPU Boundary = "cpu"
+	// Memory is for jobs that need a lot of it, whether or not they also compute.
+	Memory Boundary = "memory"
+	// Unknown is the default.
+	Unknown Boundary = "unknown"
+)
+
+// Deduplication says when a new job is merged into a twin: a job with the same arguments.
+type Deduplication string
+
+const (
+	// UntilExecuting merges a new job into a ready twin that has never been tried.
+	UntilExecuting Deduplication = "until_executing"
+	// UntilExecuted adds that twins never run at the same time.
+	UntilExecuted Deduplication = "until_executed"
+	// NoDeduplication merges nothing.
+	NoDeduplication Deduplication = "none"
+)
+
+const (
+	// NoRetries as [Attributes.Retries] makes a job's first failure its last.
+	NoRetries = -1
+	// NoTimeout as [Attributes.Timeout] lets an attempt run for ever.
+	NoTimeout time.Duration = -1
+)
+
+// Attributes declare what kind of work a worker does. Only Category is required.
+// To inherit attributes, copy the value and change the copy.
+type Attributes struct {
+	// Category names the feature, and so the team, that answers for the worker.
+	Category string `json:"feature_category"`
+	// Urgency is Low by default.
+	Urgency Urgency `json:"urgency"`
+	// Boundary is Unknown by default.
+	Boundary Boundary `json:"resource_boundary"`
+	// External says that jobs wait for services that are not yours.
+	External bool `json:"has_external_dependencies"`
+	// Tags are free words for selectors.
+	Tags []string `json:"tags,omitempty"`
+
+	// Retries is the number of attempts after the first. The default is 25, which spans
+	// about three weeks. For none, use NoRetries.
+	Retries int `json:"retries"`
+	// RetryDelay gives the pause after a failed attempt, which counts from 1. The default is
+	// n⁴ + 15 seconds with jitter, n counting from 0, and at most 7 days.
+	RetryDelay func(attempt int) time.Duration `json:"-"`
+	// Timeout ends an attempt's context. The default is an hour, so that a hung job cannot
+	// hold a lane. For none, use NoTimeout.
+	Timeout time.Duration `json:"timeout_ns"`
+
+	// Idempotent says that running a job twice has the effect of running it once.
+	Idempotent bool `json:"idempotent"`
+	// Deduplicate needs Idempotent, and is then UntilExecuting by default.
+	Deduplicate Deduplication `json:"deduplicate"`
+	// DeduplicateOn names the arguments, as they are in JSON, that make jobs twins.
+	// By default all do, and so they do for a job that lacks one of the named.
+	DeduplicateOn []string `json:"deduplicate_on,omitempty"`
+
+	// ConcurrencyLimit caps the running jobs if above 0, and holds every job if below 0.
+	ConcurrencyLimit int `json:"concurrency_limit,omitempty"`
+	// ConcurrencyLimitFunc stands in for ConcurrencyLimit, and is asked four times a second
+	// while jobs wait. While it fails or hangs, the worker's jobs are held.
+	ConcurrencyLimitFunc func(context.Context) (int, error) `json:"-"`
+	// MaxConcurrencyLimitPercentage, from 0 to 1, is a limit as a share of the lane's slots,
+	// rounded up. It applies where no other limit does.
+	MaxConcurrencyLimitPercentage float64 `json:"max_concurrency_limit_percentage,omitempty"`
+	// ConcurrencyKey names arguments, as they are in JSON. The limit then holds for each of
+	// their values, and the values take turns.
+	ConcurrencyKey []string `json:"concurrency_key,omitempty"`
+	// RateLimit, such as "100/1m", bounds the starts in any such period.
+	RateLimit string `json:"rate_limit,omitempty"`
+	// PauseControl names a flag or a pause strategy in the scheduler's config.
+	// While it is on, no job starts.
+	PauseControl string `json:"pause_control,omitempty"`
+	// SkipSecondary ends jobs as skipped on a secondary site.
+	SkipSecondary bool `json:"skip_secondary,omitempty"`
+
+	// Consistency says whether jobs may read from replicas. By default they use the primary.
+	Consistency lb.Mode `json:"data_consistency,omitempty"`
+	// ConsistencyOverrides gives other modes by database name, when there are several databases.
+	ConsistencyOverrides map[string]lb.Mode `json:"data_consistency_overrides,omitempty"`
+	// ConsistencyFlag names a flag in the scheduler's config. An attempt that finds it off uses the primary.
+	ConsistencyFlag string `json:"data_consistency_flag,omitempty"`
+}
+
+// complete returns a copy that has the defaults filled in and shares nothing with a.
+func (a Attributes) complete() Attributes {
+	a.Urgency = cmp.Or(a.Urgency, Low)
+	a.Boundary = cmp.Or(a.Boundary, Unknown)
+	a.Retries = cmp.Or(a.Retries, 25)
+	a.Timeout = cmp.Or(a.Timeout, time.Hour)
+	if a.Idempotent {
+		a.Deduplicate = cmp.Or(a.Deduplicate, UntilExecuting)
+	}
+	a.Deduplicate = cmp.Or(a.Deduplicate, NoDeduplication)
+	a.Tags, a.DeduplicateOn, a.ConcurrencyKey = slices.Clone(a.Tags), slices.Clone(a.DeduplicateOn), slices.Clone(a.ConcurrencyKey)
+	a.ConsistencyOverrides = maps.Clone(a.ConsistencyOverrides)
+	return a
+}
+
+func (a *Attributes) uses(mode lb.Mode) bool {
+	for _, override := range a.ConsistencyOverrides {
+		if override == mode {
+			return true
+		}
+	}
+	return a.Consistency == mode
+}
+
+func (a *Attributes) mayUseReplica() bool { return a.uses(lb.Sticky) || a.uses(lb.Delayed) }
+
+// A Rate allows so many starts in any period. Its zero value is no limit.
+type Rate struct {
+	Starts int
+	Period time.Duration
+}
+
+func parseRate(text string) (Rate, error) {
+	if text == "" {
+		return Rate{}, nil
+	}
+	count, period, _ := strings.Cut(text, "/")
+	if period = strings.TrimSpace(period); period == "s" || period == "m" || period == "h" {
+		period = "1" + period
+	}
+	starts, countErr := strconv.Atoi(strings.TrimSpace(count))
+	length, periodErr := time.ParseDuration(period)
+	if countErr != nil || periodErr != nil || starts <= 0 || length < time.Millisecond {
+		return Rate{}, fmt.Errorf("rate_limit %q is not a number of starts in a period; write it like 100/1m, 5/s or 1000/24h", text)
+	}
+	return Rate{starts, length}, nil
+}

@@ -1,0 +1,134 @@
+package worker
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/laneway/laneway/lb"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+// A Fault is something wrong in a declaration.
+type Fault struct {
+	// Kind is what was declared: "worker", "cron entry", "route", "lane" or "flag".
+	// It is empty for a setting of the scheduler as a whole.
+	Kind string
+	// Name says which one. For a route it is the selector.
+	Name string
+	// Key is the setting at fault, as the config file calls it, if it is a single one.
+	Key    string
+	Reason string
+}
+
+func (f Fault) Error() string {
+	if f.Kind == "" {
+		return f.Reason
+	}
+	return fmt.Sprintf("%s %q: %s", f.Kind, f.Name, f.Reason)
+}
+
+// Faults is an error that lists every fault found, one on a line.
+type Faults []Fault
+
+func (f Faults) Error() string {
+	lines := make([]string, len(f))
+	for i, fault := range f {
+		lines[i] = fault.Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// CheckName returns an error unless name is fit for a worker, category, tag, lane, flag or cron entry.
+func CheckName(name string) error {
+	unfit := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("_:.-", r)
+	}
+	if name == "" || len(name) > 200 || strings.ContainsFunc(name, unfit) {
+		return fmt.Errorf("%.210q is not a valid name; use 1 to 200 letters, digits and _ : . -", name)
+	}
+	return nil
+}
+
+// rules gathers one worker's faults.
+type rules struct {
+	worker string
+	faults Faults
+}
+
+func (r *rules) refuse(broken bool, key, format string, args ...any) {
+	if broken {
+		r.faults = append(r.faults, Fault{Kind: "worker", Name: r.worker, Key: key, Reason: fmt.Sprintf(format, args...)})
+	}
+}
+
+func (r *rules) name(key, name string) {
+	err := CheckName(name)
+	r.refuse(err != nil, key, "%s%v", strings.TrimPrefix(key+" ", " "), err)
+}
+
+func oneOf[T ~string](r *rules, key string, value T, allowed ...string) {
+	if !slices.Contains(allowed, string(value)) {
+		r.refuse(true, key, "%s %q is not one of %s%s", key, value, strings.Join(allowed, ", "), selector.Suggest(string(value), allowed))
+	}
+}
+
+// check applies the rules that need nothing but a worker's own, completed, attributes.
+func (r *rules) check(a *Attributes) {
+	r.name("", r.worker)
+	r.refuse(a.Category == "", "feature_category", "feature_category is missing; name the feature that answers for this worker")
+	if a.Category != "" {
+		r.name("feature_category", a.Category)
+	}
+	for _, tag := range a.Tags {
+		r.name("tags", tag)
+	}
+	oneOf(r, "urgency", a.Urgency, string(High), string(Low), string(Throttled))
+	oneOf(r, "resource_boundary", a.Boundary, string(CPU), string(Memory), string(Unknown))
+	r.refuse(a.Urgency == High && a.External, "urgency", "urgency high cannot go with external dependencies, "+
+		"because a slow third party would hold up the urgent lane; use urgency low, or split the worker")
+	r.refuse(a.Urgency == High && a.Boundary == Memory, "urgency", "urgency high cannot go with resource_boundary memory, "+
+		"because such jobs run one at a time and cannot be promised a quick start; use urgency low, or split the worker")
+
+	r.refuse(a.Retries < NoRetries, "retries", "retries is %d; give a count of attempts after the first", a.Retries)
+	r.refuse(a.Timeout < NoTimeout, "timeout", "timeout is %v; give a duration above 0, or none", a.Timeout)
+	r.checkFlow(a)
+	r.checkConsistency(a)
+}
+
+func (r *rules) checkFlow(a *Attributes) {
+	oneOf(r, "deduplicate", a.Deduplicate, string(UntilExecuting), string(UntilExecuted), string(NoDeduplication))
+	r.refuse(a.Deduplicate != NoDeduplication && !a.Idempotent, "deduplicate",
+		"deduplicate needs idempotent, because merging two jobs is safe only if one run does the work of both")
+	r.refuse(len(a.DeduplicateOn) > 0 && a.Deduplicate == NoDeduplication, "deduplicate_on",
+		"deduplicate_on has no effect, because the worker is not deduplicated; make it idempotent, or remove deduplicate_on")
+	r.refuse(slices.Contains(a.DeduplicateOn, ""), "deduplicate_on", "deduplicate_on has an empty argument name")
+	r.refuse(slices.Contains(a.ConcurrencyKey, ""), "concurrency_key", "concurrency_key has an empty argument name")
+
+	r.refuse(a.ConcurrencyLimit != 0 && a.ConcurrencyLimitFunc != nil, "concurrency_limit",
+		"the concurrency limit is both a number and a function; keep one")
+	share := a.MaxConcurrencyLimitPercentage
+	r.refuse(!(share >= 0 && share <= 1), "max_concurrency_limit_percentage",
+		"max_concurrency_limit_percentage is %v; give a share from 0 to 1, such as 0.25 for a quarter of the lane", share)
+	_, err := parseRate(a.RateLimit)
+	r.refuse(err != nil, "rate_limit", "%v", err)
+	if a.PauseControl != "" {
+		r.name("pause_control", a.PauseControl)
+	}
+}
+
+func (r *rules) checkConsistency(a *Attributes) {
+	const key = "data_consistency"
+	modes := []string{string(lb.Always), string(lb.Sticky), string(lb.Delayed)}
+	if a.Consistency != "" {
+		oneOf(r, key, a.Consistency, modes...)
+	}
+	for _, database := range slices.Sorted(maps.Keys(a.ConsistencyOverrides)) {
+		oneOf(r, key, a.ConsistencyOverrides[database], modes...)
+	}
+	r.refuse(a.uses(lb.Delayed) && a.Urgency == High, key, "data consistency delayed cannot go with urgency high, "+
+		"because a lagging replica would put the job back past its target; use sticky")
+	r.refuse(a.uses(lb.Delayed) && a.Retries == NoRetries, key, "data consistency delayed cannot go with no retries, "+
+		"because it is for jobs that may be run later; use sticky, or allow retries")
+}

@@ -1,0 +1,178 @@
+package worker
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/laneway/laneway/store"
+)
+
+// Job is what a handler gets for one attempt. Its methods are safe for concurrent use.
+type Job[A any] struct {
+	ID     int64
+	Worker string
+	// Attempt counts from 1. Only a failure raises it: a snooze, a shutdown or a crash does not.
+	Attempt    int
+	Args       A
+	EnqueuedAt time.Time
+	// DB is the queue that the job came from, for enqueueing further jobs.
+	DB *store.DB
+
+	attempt *attempt // nil in a Job that a test has written out
+}
+
+// RawJob is a job whose arguments are left as JSON.
+type RawJob = Job[json.RawMessage]
+
+const (
+	maxOutput = 64 << 10
+	// noteDelay gathers the notes of a handler that reports often into one write.
+	noteDelay = 250 * time.Millisecond
+)
+
+// SetOutput keeps text with the job, for jobs show and the dashboard: its last 64 KiB.
+func (j *Job[A]) SetOutput(text string) {
+	text = strings.ToValidUTF8(text[max(0, len(text)-maxOutput):], "\uFFFD")
+	j.attempt.note(func(n *notebook) { n.Output = &text })
+}
+
+// SetProgress reports how far the job has come; total is 0 if it is not known.
+// It does not wait for the disk, so it can be called for every item.
+func (j *Job[A]) SetProgress(done, total int) {
+	j.attempt.note(func(n *notebook) { n.Progress = &store.Progress{Done: int64(done), Total: int64(total)} })
+}
+
+// SetCPUTime reports the CPU time of work that ran outside the handler's goroutine, such as a child process.
+func (j *Job[A]) SetCPUTime(cpu time.Duration) {
+	j.attempt.note(func(n *notebook) { n.cpu, n.hasCPU = cpu, true })
+}
+
+// A notebook holds what a handler has told about its job.
+type notebook struct {
+	mu sync.Mutex
+	store.Notes
+	cpu    time.Duration
+	hasCPU bool
+	timer  *time.Timer // runs while there is something to write
+	unsent bool
+	closed bool
+}
+
+func (a *attempt) note(change func(*notebook)) {
+	if a == nil {
+		return
+	}
+	n := &a.notebook
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return
+	}
+	change(n)
+	if n.unsent = true; n.timer == nil {
+		n.timer = time.AfterFunc(noteDelay, a.writeNotes)
+	}
+}
+
+func (a *attempt) writeNotes() {
+	n := &a.notebook
+	n.mu.Lock()
+	notes := n.Notes
+	n.unsent = false
+	n.mu.Unlock()
+	// The attempt's result carries the notes too, so a failure here loses nothing.
+	_ = a.runtime.DB.Note(context.Background(), a.claim, notes)
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.unsent && !n.closed {
+		n.timer.Reset(noteDelay)
+	} else {
+		n.timer = nil
+	}
+}
+
+func (n *notebook) close() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed = true; n.timer != nil {
+		n.timer.Stop()
+	}
+}
+
+var errNoAttempt = errors.New("the job did not come from a scheduler; run it with schedulertest")
+
+// Complete commits the handler's own writes to the queue's file together with the job's completion,
+// so that they happen exactly once however often the job is interrupted. Keep writes short,
+// because it holds the file's write lock; enqueue in it with job.DB.In(tx).
+//
+// If Complete returns nil the job is done, whatever the handler returns. Otherwise nothing was
+// written, and the handler should return the error.
+func (j *Job[A]) Complete(ctx context.Context, writes func(tx *sql.Tx) error) error {
+	if j.attempt == nil {
+		return errNoAttempt
+	}
+	err := j.DB.Complete(ctx, j.attempt.claim, writes)
+	if err == nil {
+		j.attempt.completed.Store(true)
+	}
+	return err
+}
+
+// A Checkpoint is where a long job has got to.
+type Checkpoint[C any] struct {
+	// Value is what was last saved, by this attempt or an earlier one, or else the zero value.
+	Value C
+
+	attempt *attempt
+}
+
+// Resume returns the job's checkpoint, which is stored as JSON.
+func Resume[C, A any](ctx context.Context, job *Job[A]) (*Checkpoint[C], error) {
+	if job.attempt == nil {
+		return nil, errNoAttempt
+	}
+	checkpoint := &Checkpoint[C]{attempt: job.attempt}
+	encoded, err := job.DB.Checkpoint(ctx, job.ID)
+	if err == nil && encoded != nil {
+		err = decode(encoded, &checkpoint.Value, true)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the checkpoint: %w", err)
+	}
+	return checkpoint, nil
+}
+
+// Save makes value what the job's next attempt resumes from, and returns once that is on disk.
+// It saves even if ctx has ended, and then returns ctx's error, so a loop that returns Save's
+// error stops at a shutdown and loses nothing.
+func (c *Checkpoint[C]) Save(ctx context.Context, value C) error {
+	encoded, err := encode(new(encoder), &value)
+	if err == nil {
+		err = c.attempt.runtime.DB.SaveCheckpoint(context.WithoutCancel(ctx), c.attempt.claim, encoded)
+	}
+	if err != nil {
+		return fmt.Errorf("save the checkpoint: %w", err)
+	}
+	c.Value = value
+	c.attempt.note(func(n *notebook) { n.Checkpoint = true })
+	return ctx.Err()
+}
+
+type attemptKey struct{}
+
+// Logger returns a logger that names the job whose handler got ctx. For any other context it returns the default logger.
+func Logger(ctx context.Context) *slog.Logger {
+	a, ok := ctx.Value(attemptKey{}).(*attempt)
+	if !ok {
+		return slog.Default()
+	}
+	return a.runtime.Logger.With("worker", a.claim.Worker, "id", a.claim.ID, "attempt", a.claim.Attempt)
+}
