@@ -1,0 +1,68 @@
+//go:build unix
+
+package command_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/laneway/laneway/worker/command"
+)
+
+func TestCommandThatCannotRunIsRefusedWithItsCause(t *testing.T) {
+	dir := t.TempDir()
+	writeScript(t, dir, "ok.sh", "#!/bin/sh\n")
+	writeScript(t, dir, "crlf.sh", "#!/bin/sh\r\ntrue\r\n")
+	writeScript(t, dir, "bom.sh", "\ufeff#!/bin/sh\n")
+	writeScript(t, dir, "orphan.sh", "#!/no/such/interpreter -u\n")
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "plain.sh"), nil, 0o600))
+
+	for _, c := range []struct {
+		spec command.Spec
+		want string
+	}{
+		{command.Spec{}, "is empty"},
+		{command.Spec{Argv: []string{""}}, "is empty"},
+		{command.Spec{Shell: " \n"}, "is empty"},
+		{command.Spec{Argv: []string{"true"}, Shell: "true"}, "set only one"},
+		{command.Spec{Argv: []string{"no-such-program"}}, `"no-such-program" is not in PATH; install it`},
+		{command.Spec{Argv: []string{"ok.sh"}}, `write "./ok.sh"`},
+		{command.Spec{Argv: []string{"./gone.sh"}}, `gone.sh" does not exist`},
+		{command.Spec{Argv: []string{"./ok.sh --fast"}}, "each argument is an item"},
+		{command.Spec{Argv: []string{"./plain.sh"}}, "chmod +x"},
+		{command.Spec{Argv: []string{"./"}}, "is a directory"},
+		{command.Spec{Argv: []string{"./crlf.sh"}}, "Windows line endings"},
+		{command.Spec{Argv: []string{"./bom.sh"}}, "byte-order mark"},
+		{command.Spec{Argv: []string{"./orphan.sh"}}, `needs "/no/such/interpreter"`},
+		{command.Spec{Argv: []string{"echo", "a\x00"}}, "NUL"},
+		{command.Spec{Shell: "no-such-program --flag | cat"}, "not in PATH"},
+		{command.Spec{Shell: "./gone.sh"}, "does not exist"},
+		{command.Spec{Shell: "./plain.sh; true"}, "chmod +x"},
+		{command.Spec{Shell: `echo "unclosed`}, "not valid for /bin/sh"},
+		{command.Spec{Shell: "true", Env: []string{"A=b", "C"}}, "entry 2"},
+	} {
+		c.spec.Dir = dir
+		_, err := command.New(c.spec)
+		assert.ErrorContains(t, err, c.want, "%+v", c.spec)
+	}
+
+	_, err := command.New(command.Spec{Shell: "true", Dir: filepath.Join(dir, "gone")})
+	assert.ErrorContains(t, err, "no such folder")
+}
+
+func TestValidShellIsAcceptedAndNotRunByTheCheck(t *testing.T) {
+	dir := t.TempDir()
+	for _, script := range []string{
+		"touch ran", "cd / && ls", "exit 3", "if true; then :; fi", "for f in *; do :; done", ". ./env.sh",
+		"A=1 env", "greet() { :; }; greet", "greet  () { :; }", "(true)", "$TOOL x", "# note\ntrue", "2>&1 true",
+		"no-such-program || true",
+	} {
+		_, err := command.New(command.Spec{Shell: script, Dir: dir})
+		assert.NoError(t, err, script)
+	}
+	assert.NoFileExists(t, filepath.Join(dir, "ran"))
+}

@@ -1,0 +1,71 @@
+package webhook
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
+// shortestToken is the length from which a part of a path or query is taken for a secret.
+const shortestToken = 16
+
+// address is a URL whose password, path and query may all be secret.
+type address struct {
+	url     *url.URL
+	secrets *strings.Replacer
+}
+
+// parseAddress never quotes the URL in its errors.
+func parseAddress(text string) (address, error) {
+	text = strings.TrimSpace(text)
+	u, err := url.Parse(text)
+	switch {
+	case !strings.HasPrefix(strings.ToLower(text), "http://") && !strings.HasPrefix(strings.ToLower(text), "https://"):
+		return address{}, errors.New("the url must start with https:// or http://")
+	case err != nil, strings.Contains(u.RawQuery, " "):
+		return address{}, errors.New("the url is malformed; check its host and port, and percent-encode spaces and any of % / ? # in a password or value")
+	case u.Hostname() == "":
+		return address{}, errors.New("the url has no host")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return address{}, errors.New("the url's port must be from 1 to 65535")
+	}
+	return address{url: u, secrets: secretsOf(u)}, nil
+}
+
+func secretsOf(u *url.URL) *strings.Replacer {
+	var pairs []string
+	hide := func(secret string, shortest int) {
+		if len(secret) >= shortest {
+			pairs = append(pairs, secret, "[hidden]")
+		}
+	}
+	password, _ := u.User.Password()
+	hide(password, shortestToken/2)
+	hide(u.User.Username(), shortestToken)
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		hide(pair, len("k=v"))
+	}
+	for _, values := range u.Query() {
+		for _, value := range values {
+			hide(value, shortestToken)
+		}
+	}
+	for segment := range strings.SplitSeq(u.EscapedPath(), "/") {
+		hide(segment, shortestToken)
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// redact hides the URL's secrets in a receiver's words: error pages often repeat the request.
+func (a address) redact(text string) string { return a.secrets.Replace(text) }
+
+// failure describes a request that got no answer.
+func (a address) failure(err error) error {
+	if text := a.redact(err.Error()); text != err.Error() {
+		err = errors.New(text)
+	}
+	return fmt.Errorf("post to %s: %w", a.url.Host, err)
+}
