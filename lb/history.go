@@ -53,13 +53,14 @@ WHERE counter <= (SELECT counter FROM laneway_stamps ORDER BY counter DESC LIMIT
 func (h *history) stamp(ctx context.Context) (mark, error) {
 	m := h.last
 	h.last = mark{} // a commit that fails may still have happened
-	err := sql.ErrNoRows
+	var err error
 	if m != (mark{}) {
 		err = transact(ctx, h.primary, nil, func(tx *sqlx.Tx) error {
 			return tx.GetContext(ctx, &m.Offset, nextStampSQL, m.Branch, m.Offset)
 		})
 	}
-	if errors.Is(err, sql.ErrNoRows) {
+	forked := errors.Is(err, sql.ErrNoRows)
+	if forked || m == (mark{}) {
 		m, err = h.firstStamp(ctx)
 	}
 	if err != nil {
@@ -68,7 +69,7 @@ func (h *history) stamp(ctx context.Context) (mark, error) {
 	h.last = m
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.floor == (mark{}) {
+	if forked || h.floor == (mark{}) {
 		h.floor = m
 	}
 	return m, nil

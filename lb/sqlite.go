@@ -45,6 +45,7 @@ func SQLite(name string, primary *sql.DB, copies ...string) Database {
 type fileCopy struct {
 	path    string
 	history *history
+	readers turnstile
 }
 
 // open makes a new connection each time. One that stayed open, even idle, would stall a Litestream
@@ -53,6 +54,8 @@ func (c *fileCopy) open(ctx context.Context, _ bool, use func(view)) error {
 	if err := c.present(ctx); err != nil {
 		return err
 	}
+	c.readers.enter()
+	defer c.readers.leave()
 	db, err := sqlx.Open("sqlite", c.dsn())
 	if err != nil {
 		return err

@@ -126,7 +126,7 @@ func (v *visit) run(ctx context.Context, query func(context.Context) error) erro
 	done := make(chan error, 1)
 	v.queries <- func() {
 		defer func() {
-			// A Scan method that panics does so again on the primary, in the job's own goroutine.
+			// A Value method that panics does so again on the primary, in the job's own goroutine.
 			if p := recover(); p != nil {
 				done <- fmt.Errorf("panic: %v", p)
 			}
