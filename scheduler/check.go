@@ -1,0 +1,218 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+// A Plan is what a config makes of a set of handlers.
+type Plan struct {
+	// Workers has each worker's lane, the rule that chose it and the lane's slots, in the order given.
+	Workers []store.Definition
+	// Warnings are about what is allowed, but probably not meant.
+	Warnings []string
+
+	only  selector.Selector
+	crons []*cronEntry
+}
+
+// Check validates a config and its handlers as [Run] does at start-up, and routes the workers.
+// Its error is a [worker.Faults] that lists everything wrong.
+func Check(config Config, handlers ...worker.Handler) (*Plan, error) {
+	c := checker{Config: config.complete(), plan: new(Plan)}
+	for i, handler := range handlers {
+		if handler.Declaration == nil {
+			return nil, worker.Faults{{Reason: fmt.Sprintf("handler %d is empty; make it with a definition's Handle", i+1)}}
+		}
+		c.worker(handler.Declaration)
+	}
+	c.lanes(handlers)
+	c.flags()
+	c.cronEntries()
+	c.settings(handlers)
+	if len(c.faults) > 0 {
+		return nil, c.faults
+	}
+	return c.plan, nil
+}
+
+type checker struct {
+	Config
+	plan   *Plan
+	names  []string
+	faults worker.Faults
+}
+
+func (c *checker) refuse(kind, name, key, format string, args ...any) {
+	c.faults = append(c.faults, worker.Fault{Kind: kind, Name: name, Key: key, Reason: fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) warn(format string, args ...any) {
+	c.plan.Warnings = append(c.plan.Warnings, fmt.Sprintf(format, args...))
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+func (c *checker) worker(d *worker.Declaration) {
+	name, a := d.Name(), d.Attributes()
+	c.faults = append(c.faults, d.Faults()...)
+	known := func(key, value string, names []string, what string) {
+		if value != "" && !slices.Contains(names, value) {
+			c.refuse("worker", name, key, "%s %q is not %s%s", key, value, what, selector.Suggest(value, names))
+		}
+	}
+	if slices.Contains(c.names, name) {
+		c.refuse("worker", name, "", "the name is used twice; give each worker its own")
+	}
+	c.names = append(c.names, name)
+	if len(c.Categories) > 0 {
+		known("feature_category", a.Category, c.Categories, "one of the feature_categories")
+	}
+	flags := sortedKeys(c.Flags)
+	if worker.CheckName(a.PauseControl) == nil {
+		known("pause_control", a.PauseControl, append(sortedKeys(c.PauseStrategies), flags...), "a declared flag or pause strategy")
+	}
+	known("data_consistency_flag", a.ConsistencyFlag, flags, "a declared flag")
+	if databases := c.Balancer.Names(); len(databases) > 1 {
+		for _, database := range sortedKeys(a.ConsistencyOverrides) {
+			known("data_consistency_overrides", database, databases, "a database of the balancer")
+		}
+	}
+}
+
+func (c *checker) lanes(handlers []worker.Handler) {
+	r := defaultRouter()
+	var routes []route
+	for _, given := range c.Routes {
+		parsed, err := selector.Parse(given.Selector)
+		if err != nil {
+			c.refuse("route", given.Selector, "", "%v", err)
+		}
+		for _, warning := range parsed.Warnings() {
+			c.warn("route %q: %s", given.Selector, warning)
+		}
+		for _, name := range parsed.Names() {
+			if !slices.Contains(c.names, name) {
+				c.warn("route %q: there is no worker %q here%s", given.Selector, name, selector.Suggest(name, c.names))
+			}
+		}
+		if given.Lane != "" {
+			if err := worker.CheckName(given.Lane); err != nil {
+				c.refuse("route", given.Selector, "", "lane %v", err)
+			}
+			if r.slots[given.Lane] == 0 {
+				r.slots[given.Lane] = otherLaneSlots
+			}
+		}
+		routes = append(routes, route{given, parsed})
+	}
+	r.routes = append(routes, r.routes...)
+	shared := sortedKeys(r.slots)
+	lanes := slices.Clone(shared)
+	maps.Copy(r.slots, c.Slots)
+
+	for _, handler := range handlers {
+		placed, own := r.place(handler.Declaration)
+		if own && slices.Contains(shared, placed.Lane) {
+			c.refuse("route", placed.Rule, "", "worker %q cannot have a lane of its own, because a shared lane has that name; name a lane for it", placed.Name)
+		} else if own {
+			lanes = append(lanes, placed.Lane)
+		}
+		c.plan.Workers = append(c.plan.Workers, placed)
+	}
+	for _, lane := range sortedKeys(c.Slots) {
+		if !slices.Contains(lanes, lane) {
+			c.refuse("lane", lane, "", "it has a slot count, but no route leads to it%s", selector.Suggest(lane, lanes))
+		} else if c.Slots[lane] < 1 {
+			c.refuse("lane", lane, "", "it needs at least 1 slot, not %d; to stop its jobs, pause their workers", c.Slots[lane])
+		}
+	}
+}
+
+func (c *checker) flags() {
+	for _, name := range sortedKeys(c.Flags) {
+		if err := worker.CheckName(name); err != nil {
+			c.refuse("flag", name, "", "%v", err)
+		}
+		if percent := c.Flags[name]; !(percent >= Off && percent <= On) {
+			c.refuse("flag", name, "", "it can be on for 0%% to 100%% of the time, not %v%%", percent)
+		}
+		if _, both := c.PauseStrategies[name]; both {
+			c.refuse("flag", name, "", "a pause strategy has the same name; rename one")
+		}
+	}
+	for _, name := range sortedKeys(c.PauseStrategies) {
+		if c.PauseStrategies[name] == nil {
+			c.refuse("", "", "", "pause strategy %q is nil", name)
+		}
+	}
+}
+
+func (c *checker) cronEntries() {
+	const kind = "cron entry"
+	seen := map[string]bool{}
+	for _, cron := range c.Cron {
+		if err := worker.CheckName(cron.Name); err != nil {
+			c.refuse(kind, cron.Name, "", "%v", err)
+		}
+		if seen[cron.Name] {
+			c.refuse(kind, cron.Name, "", "the name is used twice; give each entry its own")
+		}
+		seen[cron.Name] = true
+		if !slices.Contains(c.names, cron.Worker()) {
+			c.refuse(kind, cron.Name, "worker", "there is no worker %q to run it%s", cron.Worker(), selector.Suggest(cron.Worker(), c.names))
+		}
+		parsed, err := parseSchedule(cron.Schedule, cron.Timezone)
+		if errors.Is(err, errZone) && cron.Timezone != "" {
+			c.refuse(kind, cron.Name, "timezone", "%v", err)
+		} else if err != nil {
+			c.refuse(kind, cron.Name, "schedule", "%v", err)
+		}
+		// The faults of its worker are listed already.
+		batch, err := cron.Batch()
+		if err != nil && !errors.As(err, new(worker.Faults)) {
+			c.refuse(kind, cron.Name, "args", "%v", err)
+		}
+		c.plan.crons = append(c.plan.crons, &cronEntry{Cron: cron, schedule: parsed, batch: batch})
+	}
+}
+
+func (c *checker) settings(handlers []worker.Handler) {
+	if c.Role != Primary && c.Role != Secondary {
+		c.refuse("", "", "role", "role %q is neither primary nor secondary", c.Role)
+	}
+	if c.CrashLimit < 1 {
+		c.refuse("", "", "crash_limit", "crash_limit is %d; give a count above 0", c.CrashLimit)
+	}
+	c.plan.only, _ = selector.Parse("*")
+	if c.Only == "" {
+		return
+	}
+	only, err := parseAmong(c.Only, c.names)
+	if err != nil {
+		c.refuse("", "", "only", "only: %v", err)
+	} else if !slices.ContainsFunc(handlers, func(h worker.Handler) bool { return only.Matches(h.Subject()) }) {
+		c.refuse("", "", "only", "only: %q matches no worker, so this process would run nothing", c.Only)
+	}
+	for _, warning := range only.Warnings() {
+		c.warn("only: %s", warning)
+	}
+	c.plan.only = only
+}
+
+// parseAmong parses a selector that may name only the given workers.
+func parseAmong(text string, workers []string) (selector.Selector, error) {
+	parsed, err := selector.Parse(text)
+	for _, name := range parsed.Names() {
+		if !slices.Contains(workers, name) {
+			return parsed, fmt.Errorf("there is no worker %q%s", name, selector.Suggest(name, workers))
+		}
+	}
+	return parsed, err
+}

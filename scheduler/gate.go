@@ -1,0 +1,150 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+// A gate is what holds one worker back in one round.
+type gate struct {
+	store.Restraint
+	cause  store.Cause // of the hold
+	asking bool        // held until one of its functions has answered
+	faulty bool        // held because one fails
+}
+
+func (g *gate) closed() bool { return g.Hold != "" || g.asking }
+
+func (g *gate) hold(cause store.Cause, format string, args ...any) {
+	if !g.closed() {
+		g.Hold, g.cause = fmt.Sprintf(format, args...), cause
+	}
+}
+
+func (g *gate) holdFor(err error, cause store.Cause, function string) {
+	if errors.Is(err, errAsking) {
+		g.asking = true
+	} else if err != nil && !g.closed() {
+		g.hold(cause, "%s, which fails: %.500v", function, err)
+		g.faulty = true
+	}
+}
+
+func pauseReason(selector string) string { return fmt.Sprintf("a pause on %q", selector) }
+
+// gate applies a worker's pauses and limits. Its functions are asked only if jobs are waiting.
+func (r *round) gate(w *workerState, waiting bool) (g gate) {
+	a := &w.attributes
+	if w.pausedBy != "" {
+		g.hold(store.ByPause, "%s", pauseReason(w.pausedBy))
+	}
+	if w.flagOn {
+		g.hold(store.ByPause, "the pause flag %q, which is on", a.PauseControl)
+	}
+	if w.pauseFunc != nil && waiting && !g.closed() {
+		paused, err := w.pauseFunc.get(r.serving)
+		r.probing = true
+		if g.holdFor(err, store.ByPause, fmt.Sprintf("the pause strategy %q", a.PauseControl)); paused {
+			g.hold(store.ByPause, "the pause strategy %q", a.PauseControl)
+		}
+	}
+	if w.rekeying {
+		g.hold(store.ByOutage, "its worker's jobs to get new keys, after a change in the declaration")
+	}
+
+	limit, perKey := r.limit(w, waiting, &g)
+	switch {
+	case limit < 0:
+		g.hold(store.ByLimit, "its worker's concurrency limit, which is %d and holds every job", limit)
+	case perKey && len(a.ConcurrencyKey) > 0:
+		g.KeyCap = limit
+	default:
+		g.Cap = limit
+	}
+	return g
+}
+
+// limit returns the concurrency limit in force, and whether a concurrency key would apply to it.
+func (r *round) limit(w *workerState, waiting bool, g *gate) (limit int, perKey bool) {
+	a := &w.attributes
+	switch {
+	case w.override != nil:
+		return *w.override, true
+	case w.limitFunc != nil:
+		last := max(w.published.Cap, w.published.KeyCap)
+		if !waiting || g.closed() {
+			return last, true
+		}
+		limit, err := w.limitFunc.get(r.serving)
+		r.probing = true
+		if g.holdFor(err, store.ByLimit, "its worker's limit function"); err != nil {
+			return last, true
+		}
+		return limit, true
+	case a.ConcurrencyLimit != 0:
+		return a.ConcurrencyLimit, true
+	case a.MaxConcurrencyLimitPercentage > 0:
+		return shareOf(w.lane.slots, a.MaxConcurrencyLimitPercentage), true
+	case r.config.DefaultLimits:
+		return shareOf(w.lane.slots, defaultShare(a.Urgency)), false
+	}
+	return 0, false
+}
+
+// defaultShare gives the shares that GitLab.com uses.
+func defaultShare(urgency worker.Urgency) float64 {
+	switch urgency {
+	case worker.High:
+		return 0.35
+	case worker.Throttled:
+		return 0.15
+	default:
+		return 0.25
+	}
+}
+
+// shareOf rounds up, but not for the error in a product such as 100 × 0.07.
+func shareOf(slots int, share float64) int {
+	return max(1, int(math.Ceil(float64(slots)*share-1e-9)))
+}
+
+// rateRoom returns how many jobs a worker's rate limit lets start, and holds it if none.
+func (r *round) rateRoom(w *workerState, g *gate) (room int) {
+	rate := w.handler.Rate()
+	if rate.Starts == 0 {
+		return math.MaxInt
+	}
+	// A longer wait than the period means that the clock has gone back.
+	if wait := w.rateOpens.Sub(r.now); wait <= 0 || wait > rate.Period {
+		room, w.rateOpens = r.RateRoom(w.name, rate.Starts, rate.Period)
+	}
+	if room == 0 {
+		g.hold(store.ByLimit, "its worker's rate limit of %s", w.attributes.RateLimit)
+		r.wakeAt(w.rateOpens)
+	}
+	return room
+}
+
+// publish stores a worker's restraint if it has changed, so that any process can say why a job waits.
+func (r *round) publish(w *workerState, g *gate) {
+	if g.asking || g.Restraint == w.published {
+		return
+	}
+	if g.faulty {
+		hold := g.Hold
+		r.later(func() { r.log.Error("holding a worker's jobs", "worker", w.name, "waiting_for", hold) })
+	}
+	r.Restrain(w.name, g.Restraint)
+	w.published = g.Restraint
+}
+
+func (r *round) wakeAt(moment time.Time) {
+	if !moment.IsZero() && (r.next.IsZero() || moment.Before(r.next)) {
+		r.next = moment
+	}
+}

@@ -1,0 +1,160 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+// recoverDead frees what dead processes held.
+func (r *round) recoverDead() {
+	for _, recovery := range r.Recover(r.config.CrashLimit) {
+		if recovery.Jobs > 0 {
+			r.later(func() {
+				r.log.Warn("recovered the jobs of a process that has died", "pid", recovery.PID, "jobs", recovery.Jobs)
+			})
+		}
+		for _, id := range recovery.Dead {
+			r.later(func() { r.log.Error("a job is dead, because its process kept crashing while it ran", "id", id) })
+		}
+	}
+}
+
+// obey reads the controls if they have changed, takes the workers that are free, and reports whether it read them.
+func (r *round) obey() bool {
+	controls := r.Controls()
+	if controls == nil {
+		return false
+	}
+	r.takeFree(controls)
+	if taken := r.Controls(); taken != nil {
+		controls = taken
+	}
+	flags := maps.Clone(r.config.Flags)
+	for _, flag := range controls.Flags {
+		if _, declared := flags[flag.Name]; declared && flag.Override != nil {
+			flags[flag.Name] = Percent(*flag.Override)
+		}
+	}
+	r.flags.Store(&flags)
+
+	pauses := parsePauses(controls.Pauses)
+	r.owned, r.standingBy = r.owned[:0], 0
+	for _, w := range r.workers {
+		control := controls.Workers[w.name]
+		w.owned, w.override, w.rekeying, w.published = control.Owner == r.process.ID(), control.Override, control.Rekeying, control.Restraint
+		w.pausedBy, w.rateOpens = pauses.decide(w.subject), time.Time{}
+		if w.owned {
+			r.owned = append(r.owned, w)
+		} else if w.offered {
+			r.standingBy++
+		}
+	}
+	r.rekeying = slices.DeleteFunc(slices.Clone(r.owned), func(w *workerState) bool { return !w.rekeying })
+	r.loadCrons(controls.Crons)
+
+	for _, id := range r.Reconcile(r.claimOf) {
+		r.attempts[id].stop(worker.ErrCancelled)
+	}
+	return true
+}
+
+func (l *loop) claimOf(id int64) *store.Claim {
+	if a := l.attempts[id]; a != nil {
+		return a.claim
+	}
+	return nil
+}
+
+// takeFree takes every offered worker that has no owner. For the others it only adds what the file lacks.
+func (r *round) takeFree(controls *store.Controls) {
+	if !r.introduced {
+		for name, percent := range r.config.Flags {
+			r.DeclareFlag(name, float64(percent))
+		}
+	}
+	taken, standingBy := 0, 0
+	for _, w := range r.workers {
+		switch owner := controls.Workers[w.name].Owner; {
+		case w.offered && owner == 0 && !r.stopping:
+			r.Take(w.stored)
+			r.storeCrons(w, controls.Crons, true)
+			w.heldUntil[store.ByOutage] = r.now
+			taken++
+			continue
+		case w.offered && owner != r.process.ID():
+			standingBy++
+		}
+		if !r.introduced {
+			r.Define(w.stored)
+			r.storeCrons(w, controls.Crons, false)
+		}
+	}
+	if taken > 0 {
+		r.later(func() { r.log.Info("running jobs", "workers", taken, "database", r.db.Path()) })
+	}
+	if standingBy > 0 && !r.introduced {
+		r.later(func() { r.log.Info("standing by for workers that another process runs", "workers", standingBy) })
+	}
+}
+
+// rekey does one step of bringing waiting jobs to a changed declaration.
+func (r *round) rekey() {
+	for len(r.rekeying) > 0 {
+		w := r.rekeying[0]
+		if w.rekeying = r.Rekey(w.name, worker.Keys); w.rekeying {
+			r.again = true
+			return
+		}
+		r.rekeying = r.rekeying[1:]
+	}
+}
+
+// windDown gives up each worker as its last handler returns, so that a stand-by need not wait for the slowest.
+func (r *round) windDown() {
+	if len(r.attempts) == 0 {
+		r.Leave()
+		r.left = true
+		return
+	}
+	r.Stop()
+	for _, w := range r.owned {
+		if w.owned && w.running == 0 {
+			r.Release(w.name)
+			w.owned = false
+		}
+	}
+}
+
+type pauseRule struct {
+	store.PauseRule
+	selector selector.Selector
+}
+
+type pauseRules []pauseRule
+
+func parsePauses(stored []store.PauseRule) (rules pauseRules) {
+	for _, rule := range stored {
+		parsed, _ := selector.Parse(rule.Selector) // a damaged one matches nothing
+		rules = append(rules, pauseRule{rule, parsed})
+	}
+	return rules
+}
+
+// decide returns the selector of the rule that pauses a worker, or "" if it may run.
+func (rules pauseRules) decide(subject selector.Subject) string {
+	for _, rule := range slices.Backward(rules) {
+		if !rule.selector.Matches(subject) {
+			continue
+		}
+		if rule.Paused {
+			return rule.Selector
+		}
+		break
+	}
+	return ""
+}

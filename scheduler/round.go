@@ -1,0 +1,191 @@
+package scheduler
+
+import (
+	"maps"
+	"time"
+
+	"github.com/laneway/laneway/store"
+)
+
+// A round is one pass of the scheduler inside a write transaction: store results, make due jobs
+// ready, pick and claim. It may run again if the transaction fails, so it changes only what
+// obey derives from the file, and leaves the rest in its own fields for after the commit.
+type round struct {
+	*loop
+	*store.Round
+	now      time.Time
+	tick     bool
+	stopping bool
+
+	suspectClaimed bool
+
+	claimed []*attempt
+	effects []func()
+	next    time.Time // when time alone brings more to do
+	again   bool      // there is more to do now
+	probing bool      // a limit function or a pause strategy is in use
+	asking  bool      // and one has yet to answer
+	left    bool
+}
+
+func (r *round) later(effect func()) { r.effects = append(r.effects, effect) }
+
+func (r *round) run() {
+	r.collect()
+	r.Finish(r.results)
+	if r.tick {
+		r.recoverDead()
+	}
+	changed := r.obey()
+	if r.stopping {
+		r.windDown()
+		return
+	}
+	r.rekey()
+	r.Promote()
+	r.fireCrons()
+	if changed || r.tick {
+		r.review()
+	}
+	r.claim()
+	r.wakeAt(r.NextDue())
+	r.again = r.again || !r.next.IsZero() && !r.next.After(r.now)
+}
+
+// sleep returns how long the loop may rest after this round, and at most limit.
+func (r *round) sleep(limit time.Duration) time.Duration {
+	if r.probing {
+		limit = min(limit, askEvery)
+	}
+	if !r.next.IsZero() {
+		limit = min(limit, max(r.next.Sub(r.db.Now()), 200*time.Microsecond))
+	}
+	return limit
+}
+
+// review draws the pause flags, and keeps the restraints of workers without a backlog current.
+func (r *round) review() {
+	backlogs := r.Backlogs()
+	for _, w := range r.owned {
+		w.flagOn = w.attributes.PauseControl != "" && r.drawFlag(w.attributes.PauseControl)
+		if backlogs[w.name].Ready == 0 {
+			g := r.gate(w, false)
+			r.publish(w, &g)
+			w.rest()
+		}
+	}
+}
+
+// rest notes that a worker's backlog is gone. Its next job gets fresh answers from its functions.
+func (w *workerState) rest() {
+	w.blocked = store.OnTime
+	w.forgetAnswers()
+}
+
+// claim fills the lanes' free slots. Its cost follows the workers that have ready jobs, not the jobs.
+func (r *round) claim() {
+	contenders := r.contenders[:0]
+	for name, backlog := range r.Backlogs() {
+		if w := r.byName[name]; w != nil && w.owned {
+			contenders = append(contenders, w)
+			r.enter(w, backlog)
+		}
+	}
+	for _, lane := range r.lanes {
+		r.fill(lane)
+	}
+	for _, w := range contenders {
+		r.conclude(w)
+	}
+	r.contenders = contenders
+}
+
+// enter makes a worker's bid, if anything lets its jobs start.
+func (r *round) enter(w *workerState, backlog store.Backlog) {
+	w.heldUntil[w.blocked] = r.now
+	w.gate, w.order = r.gate(w, true), store.Order{Worker: w.name}
+	w.bid = bid{index: w.index, urgency: urgencyOrder(w.attributes.Urgency), running: w.running, served: w.bid.served}
+	if w.gate.closed() {
+		r.asking = r.asking || w.gate.asking
+		return
+	}
+	if r.config.Role == Secondary && w.attributes.SkipSecondary {
+		r.again = r.Skip(w.name) > 0 || r.again
+		return
+	}
+	w.order.Suspect = backlog.Suspects > 0 && r.suspects == 0
+	want := backlog.Ready - backlog.Suspects
+	if w.order.Suspect {
+		want++
+	}
+	if w.gate.Cap > 0 {
+		want = min(want, w.gate.Cap-w.running)
+	}
+	if want > 0 {
+		want = min(want, r.rateRoom(w, &w.gate))
+	}
+	if want > 0 {
+		w.bid.want = want
+		w.lane.bids = append(w.lane.bids, &w.bid)
+	}
+}
+
+// fill picks and claims until the lane is full or no bid is left. A worker may have fewer
+// jobs that can run than it bid for, because their keys are at their limit.
+func (r *round) fill(lane *lane) {
+	for free, short := lane.slots-lane.running, true; free > 0 && short; {
+		pick(lane.bids, free, lane.slots, &lane.turns)
+		short = false
+		for _, b := range lane.bids {
+			if b.granted == 0 {
+				continue
+			}
+			got := r.claimFor(r.workers[b.index], b.granted)
+			if got < b.granted {
+				b.running, b.want, short = b.running-(b.granted-got), 0, true
+			}
+			free, b.granted = free-got, 0
+		}
+	}
+	lane.bids = lane.bids[:0]
+}
+
+func (r *round) claimFor(w *workerState, jobs int) int {
+	order := &w.order
+	order.Jobs, order.Suspect = jobs, order.Suspect && !r.suspectClaimed
+	if w.runningKeys != nil && !order.Keyed {
+		order.Keyed, order.KeyLimit = true, w.gate.KeyCap
+		order.RunningKeys, order.RunningTwins = maps.Clone(w.runningKeys), maps.Clone(w.runningTwins)
+		if len(w.attributes.ConcurrencyKey) == 0 {
+			order.KeyLimit = 1 // the key is the twin
+		}
+	}
+	claims := r.Claim(*order)
+	for _, claim := range claims {
+		r.suspectClaimed = r.suspectClaimed || claim.Suspect()
+		r.claimed = append(r.claimed, &attempt{
+			claim: claim, worker: w, late: w.blame(claim.Due, r.now), held: !w.heldUntil[store.ByLimit].Before(claim.Due),
+		})
+	}
+	if len(claims) > 0 && w.handler.Rate().Starts > 0 {
+		r.CountStarts(w.name, len(claims))
+	}
+	return len(claims)
+}
+
+// conclude notes what keeps a worker's remaining jobs waiting.
+func (r *round) conclude(w *workerState) {
+	switch {
+	case r.Backlogs()[w.name].Ready == 0:
+		w.rest()
+	case w.gate.asking:
+	case w.gate.closed():
+		w.blocked = w.gate.cause
+	case w.bid.want > 0:
+		w.blocked = store.ByLane
+	default:
+		w.blocked = store.ByLimit
+		r.rateRoom(w, &w.gate)
+	}
+	r.publish(w, &w.gate)
+}

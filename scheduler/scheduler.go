@@ -1,0 +1,191 @@
+// Package scheduler decides which job runs next. It routes workers to lanes, shares each lane's
+// slots fairly, applies limits and pauses, fires cron entries, and recovers from crashes.
+//
+// Most programs need only [Run]. Any number of processes may call it on one file: each worker
+// is run by one of them at a time, and the others that offer it stand by.
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+// Run runs the handlers' jobs until ctx ends, and then shuts down as [Scheduler.Run] describes.
+// It refuses to start with a [worker.Faults] that lists everything wrong in the declarations.
+func Run(ctx context.Context, db *store.DB, config Config, handlers ...worker.Handler) error {
+	s, err := New(db, config, handlers...)
+	if err != nil {
+		return err
+	}
+	return s.Run(ctx)
+}
+
+// A Scheduler is [Run] in parts, for a program that also drains the queue or hurries the shutdown.
+type Scheduler struct {
+	db       *store.DB
+	config   Config
+	log      *slog.Logger
+	warnings []string
+	workers  []*workerState
+	byName   map[string]*workerState
+	lanes    []*lane
+	flags    atomic.Pointer[map[string]Percent]
+
+	began     atomic.Bool
+	wake      chan struct{}
+	interrupt chan struct{}
+	stopped   chan struct{} // closed once no more jobs will be claimed
+
+	mu       sync.Mutex
+	attempts map[int64]*attempt // written only by the loop
+	returned []*attempt         // whose handlers have returned, until the loop collects them
+	requests []settleRequest    // likewise
+}
+
+// New checks a config and its handlers, and returns a scheduler that is ready to run.
+func New(db *store.DB, config Config, handlers ...worker.Handler) (*Scheduler, error) {
+	plan, err := Check(config, handlers...)
+	if err != nil {
+		return nil, err
+	}
+	config = config.complete()
+	s := &Scheduler{
+		db: db, config: config, log: config.Logger, warnings: plan.Warnings,
+		byName: map[string]*workerState{}, attempts: map[int64]*attempt{},
+		wake: make(chan struct{}, 1), interrupt: make(chan struct{}, 1), stopped: make(chan struct{}),
+	}
+	for i, handler := range handlers {
+		s.addWorker(handler.With(config.Middleware...), plan.Workers[i], plan.only.Matches(handler.Subject()))
+	}
+	for _, entry := range plan.crons {
+		if size := len(entry.batch.Jobs[0].Args); size > db.MaxArgs() {
+			return nil, worker.Faults{{Kind: "cron entry", Name: entry.Name, Key: "args",
+				Reason: fmt.Sprintf("the arguments take %d bytes, over the limit of %d", size, db.MaxArgs())}}
+		}
+		w := s.byName[entry.Worker()]
+		w.crons = append(w.crons, entry)
+	}
+	if config.Balancer.HasReplicas() {
+		db.TrackPositions(config.Balancer)
+	}
+	return s, nil
+}
+
+// lastWait is how long handlers get to return once their contexts have ended.
+const lastWait = 1500 * time.Millisecond
+
+// Run runs jobs until ctx ends. It then starts no more, waits for the running ones as long as
+// the config's ShutdownGrace, ends their contexts, and puts back those that did not finish,
+// with nothing counted against them. It returns nil after such a shutdown.
+//
+// If a handler ignores its context, Run names it in an error and returns. The job stays this
+// process's until the handler returns or the process ends. Run can be called once.
+func (s *Scheduler) Run(ctx context.Context) error {
+	if s.began.Swap(true) {
+		return errors.New("a scheduler runs once; make another with New")
+	}
+	process, err := s.db.Join()
+	if err != nil {
+		close(s.stopped)
+		return err
+	}
+	s.announce(process)
+	jobs, endJobs := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer endJobs(worker.ErrShutdown)
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	l := &loop{Scheduler: s, process: process, serving: serving, jobs: jobs, failed: make(chan error, 1), done: make(chan struct{})}
+	go l.run()
+
+	grace := s.config.ShutdownGrace
+	select {
+	case <-ctx.Done():
+	case err = <-l.failed:
+		grace = 0 // no result can be stored any more
+	}
+	stop()
+	close(s.stopped)
+	if running := len(s.running()); running > 0 && grace > 0 {
+		s.log.Info("shutting down; waiting for running jobs", "jobs", running, "grace", grace)
+	}
+	select {
+	case <-l.done:
+	case <-s.interrupt:
+	case <-time.After(grace):
+	}
+	endJobs(worker.ErrShutdown)
+	select {
+	case <-l.done:
+	case <-time.After(lastWait):
+		return errors.Join(err, s.unfinished())
+	}
+	select {
+	case err = <-l.failed:
+	default:
+	}
+	return err
+}
+
+// Interrupt cuts short the wait for running jobs in the shutdown, as a second Ctrl-C should.
+func (s *Scheduler) Interrupt() { signal(s.interrupt) }
+
+func signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Scheduler) announce(process *store.Process) {
+	for _, warning := range s.warnings {
+		s.log.Warn(warning)
+	}
+	if err := process.WatchError(); err != nil {
+		s.log.Warn("cannot watch for other processes' jobs, which may wait up to a second", "error", err)
+	}
+	var undecided []string
+	for _, w := range s.workers {
+		if s.config.Balancer.HasReplicas() && w.attributes.Consistency == "" {
+			undecided = append(undecided, w.name)
+		}
+	}
+	if len(undecided) > 0 {
+		s.log.Warn("these workers never chose a data consistency, and so read only from the primary", "workers", strings.Join(undecided, ","))
+	}
+}
+
+// running returns the attempts whose handlers have not returned.
+func (s *Scheduler) running() (attempts []*attempt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, a := range s.attempts {
+		if a.result.Claim == nil {
+			attempts = append(attempts, a)
+		}
+	}
+	return attempts
+}
+
+func (s *Scheduler) unfinished() error {
+	var names []string
+	for _, a := range s.running() {
+		names = append(names, fmt.Sprintf("job %d (%s)", a.claim.ID, a.claim.Worker))
+	}
+	if len(names) == 0 {
+		return errors.New("shut down before the last results could be stored, because the database is locked or failing; " +
+			"if this process ends first, their jobs run again")
+	}
+	slices.Sort(names)
+	return fmt.Errorf("shut down with handlers that ignore their context still running: %s; "+
+		"their jobs are put back when they return or this process ends", strings.Join(names, ", "))
+}

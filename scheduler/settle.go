@@ -1,0 +1,81 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// Status is a scheduler at rest.
+type Status struct {
+	// Running counts the jobs whose handlers are running.
+	Running int
+	// Next is when time alone will next bring it something to do: a due job, a cron tick or
+	// the end of a rate limit. It is zero if nothing is pending.
+	Next time.Time
+}
+
+// ErrStopped reports a call on a scheduler that is shutting down or has failed.
+var ErrStopped = errors.New("the scheduler has stopped")
+
+// Settle returns once the scheduler, which must be running or about to, has started every job
+// that can start at the queue's present time. With a fake clock, call it after each step.
+func (s *Scheduler) Settle(ctx context.Context) (Status, error) { return s.settle(ctx, false) }
+
+// Drain is like [Scheduler.Settle], but also waits until no job is running. Jobs that are due
+// later, held or owned by another process stay where they are.
+func (s *Scheduler) Drain(ctx context.Context) (Status, error) { return s.settle(ctx, true) }
+
+func (s *Scheduler) settle(ctx context.Context, drain bool) (Status, error) {
+	request := settleRequest{drain: drain, answer: make(chan Status, 1), ctx: ctx}
+	s.mu.Lock()
+	s.requests = append(s.requests, request)
+	s.mu.Unlock()
+	signal(s.wake)
+	select {
+	case status := <-request.answer:
+		return status, nil
+	case <-s.stopped:
+		return Status{}, ErrStopped
+	case <-ctx.Done():
+		return Status{}, ctx.Err()
+	}
+}
+
+type settleRequest struct {
+	ctx    context.Context
+	drain  bool
+	answer chan Status
+}
+
+// takeRequests adopts new requests. They are owed fresh answers from limit functions and pause strategies.
+func (l *loop) takeRequests() {
+	l.mu.Lock()
+	requests := l.requests
+	l.requests = nil
+	l.mu.Unlock()
+	if len(requests) > 0 {
+		l.settling = append(l.settling, requests...)
+		for _, w := range l.workers {
+			w.forgetAnswers()
+		}
+	}
+}
+
+// answerRequests answers those that a committed round has satisfied.
+func (l *loop) answerRequests(r *round) {
+	if len(l.settling) == 0 || r.again || r.asking {
+		return
+	}
+	l.mu.Lock()
+	running, uncollected := len(l.attempts), len(l.returned)
+	l.mu.Unlock()
+	l.settling = slices.DeleteFunc(l.settling, func(request settleRequest) bool {
+		if uncollected > 0 || request.drain && running > 0 {
+			return request.ctx.Err() != nil
+		}
+		request.answer <- Status{Running: running, Next: r.next}
+		return true
+	})
+}

@@ -1,0 +1,129 @@
+package scheduler
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+// The state in this file belongs to the loop and its rounds, which never run at the same time.
+
+type lane struct {
+	name    string
+	slots   int
+	running int
+	turns   turns
+	bids    []*bid // in the current round
+}
+
+type workerState struct {
+	name       string
+	index      int
+	handler    worker.Handler
+	attributes worker.Attributes
+	subject    selector.Subject
+	stored     store.Definition
+	runtime    *worker.Runtime
+	lane       *lane
+	crons      []*cronEntry
+	offered    bool
+	limitFunc  *probe[int]
+	pauseFunc  *probe[bool]
+
+	// From the file's controls.
+	owned     bool
+	override  *int
+	pausedBy  string // the selector of the rule that pauses it
+	rekeying  bool
+	published store.Restraint
+
+	// Exact counts of its running jobs. The maps are nil where nothing goes by them.
+	running      int
+	runningKeys  map[string]int
+	runningTwins map[string]int
+
+	// In the current round, if it has ready jobs.
+	gate  gate
+	bid   bid
+	order store.Order
+
+	flagOn    bool      // its pause flag, drawn once a second
+	rateOpens time.Time // its rate limit allows no start before
+	blocked   store.Cause
+	heldUntil [store.ByOutage + 1]time.Time // when each cause last kept its jobs waiting
+}
+
+func (s *Scheduler) addWorker(handler worker.Handler, stored store.Definition, offered bool) {
+	a := handler.Attributes()
+	w := &workerState{
+		name: stored.Name, index: len(s.workers), handler: handler, attributes: a, subject: handler.Subject(), stored: stored, offered: offered,
+		runtime: &worker.Runtime{DB: s.db, Logger: s.log, Lane: stored.Lane, Balancer: s.config.Balancer, Flag: s.drawFlag},
+	}
+	index := slices.IndexFunc(s.lanes, func(l *lane) bool { return l.name == stored.Lane })
+	if index < 0 {
+		index, s.lanes = len(s.lanes), append(s.lanes, &lane{name: stored.Lane, slots: stored.Slots})
+	}
+	w.lane = s.lanes[index]
+
+	if a.ConcurrencyLimitFunc != nil {
+		w.limitFunc = &probe[int]{ask: a.ConcurrencyLimitFunc, wake: s.wake}
+	}
+	if strategy := s.config.PauseStrategies[a.PauseControl]; strategy != nil {
+		w.pauseFunc = &probe[bool]{ask: strategy, wake: s.wake}
+	}
+	// Without a concurrency key, twins are kept apart by serving as the key.
+	keyed, apart := len(a.ConcurrencyKey) > 0, a.Deduplicate == worker.UntilExecuted
+	if keyed || apart {
+		w.runningKeys = map[string]int{}
+	}
+	if keyed && apart {
+		w.runningTwins = map[string]int{}
+	}
+	s.workers, s.byName[w.name] = append(s.workers, w), w
+}
+
+// count records that a job has started (+1) or that its handler has returned (-1).
+func (w *workerState) count(claim *store.Claim, change int) {
+	w.running += change
+	w.lane.running += change
+	countIn(w.runningKeys, claim.Key, change)
+	countIn(w.runningTwins, claim.Twin, change)
+}
+
+func countIn(counts map[string]int, key string, change int) {
+	if counts == nil {
+		return
+	}
+	if counts[key] += change; counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+// blame says why a job that starts now has waited past its target, if it has. An outage or a
+// pause is at fault if it took half the wait, because the backlog that it leaves fills the lane.
+func (w *workerState) blame(due, now time.Time) store.Cause {
+	wait, target := now.Sub(due), w.attributes.Urgency.WaitTarget()
+	until := &w.heldUntil
+	switch {
+	case target == 0 || wait <= target:
+		return store.OnTime
+	case until[store.ByOutage].Sub(due) >= wait/2:
+		return store.ByOutage
+	case until[store.ByPause].Sub(due) >= wait/2:
+		return store.ByPause
+	case until[store.ByLimit].After(due) && !until[store.ByLimit].Before(until[store.ByLane]):
+		return store.ByLimit
+	case until[store.ByLane].After(due):
+		return store.ByLane
+	}
+	return store.ByOutage
+}
+
+// drawFlag reports whether a flag is on this time.
+func (s *Scheduler) drawFlag(name string) bool {
+	return Percent(rand.Float64())*On < (*s.flags.Load())[name]
+}
