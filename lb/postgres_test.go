@@ -138,3 +138,16 @@ func TestPostgresTrouble(t *testing.T) {
 		beginOnReplica(t, b, position(t, b))
 	})
 }
+
+func TestStandbyThatFollowsAPromotionChangesSides(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.primary.exec(`GRANT pg_read_all_stats TO app`)
+	cascaded := c.standby.newStandby()
+	old := cluster{c.primary, cascaded}.rig().balancer(t)
+	catchUp(t, old)
+
+	c.standby.exec(`SELECT pg_promote()`, `INSERT INTO notes (id) SELECT generate_series(1, 1000)`)
+	catchUp(t, cluster{c.standby, cascaded}.rig().balancer(t))
+	requireFallback(t, old, position(t, old), "another history")
+}

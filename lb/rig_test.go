@@ -5,6 +5,7 @@ package lb_test
 import (
 	"context"
 	"database/sql"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,6 +26,14 @@ const (
 
 	createNotes = `CREATE TABLE notes (id INTEGER PRIMARY KEY, body TEXT NOT NULL DEFAULT '')`
 )
+
+// TestMain runs more tests at once than there are cores, because they mostly wait for servers.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // replication is what a test can do to a replica. Each call returns once it has taken effect.
 type replication interface {
