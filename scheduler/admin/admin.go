@@ -68,8 +68,10 @@ func New(db *store.DB, config Config) (http.Handler, error) {
 	for pattern, endpoints := range s.openRoutes() {
 		s.handle(pattern, endpoints.dispatch)
 	}
-	for pattern, endpoints := range s.guardedRoutes() {
-		s.handle(pattern, s.guard(endpoints.dispatch))
+	for _, guarded := range []routes{s.apiRoutes(), s.pageRoutes()} {
+		for pattern, endpoints := range guarded {
+			s.handle(pattern, s.guard(endpoints.dispatch))
+		}
 	}
 	s.handle("/", s.guard(func(_ http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusNotFound, "there is nothing at %.200q", r.URL.Path)
@@ -85,7 +87,7 @@ func (s *server) openRoutes() routes {
 	}
 }
 
-func (s *server) guardedRoutes() routes {
+func (s *server) pageRoutes() routes {
 	return routes{
 		"/{$}": {"GET": func(w http.ResponseWriter, r *http.Request) error {
 			_, err := fmt.Fprintln(w, "Laneway")

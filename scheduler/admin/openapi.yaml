@@ -1,0 +1,528 @@
+openapi: 3.0.3
+info:
+  title: Laneway
+  version: "1"
+  description: |
+    Enqueue, inspect and steer the jobs of a Laneway queue. Bodies are JSON in UTF-8, whatever their
+    Content-Type says. A field or a parameter that is not described here is refused.
+  license: {name: MIT}
+servers:
+  - url: ..
+    description: Wherever the handler that serves this file is mounted.
+  - url: http://127.0.0.1:7480
+    description: The default address of selfhost serve.
+security:
+  - token: []
+
+paths:
+  /api/jobs:
+    post:
+      operationId: enqueue
+      summary: Enqueue a job, or an array of them in one transaction
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: A repeat of the request with the same key gets the first answer again, and adds no job.
+          schema: {type: string, minLength: 1, maxLength: 255}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - $ref: "#/components/schemas/NewJob"
+                - {type: array, maxItems: 10000, items: {$ref: "#/components/schemas/NewJob"}}
+      responses:
+        "201":
+          description: The jobs are on disk. An array gets an array, in the same order.
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - $ref: "#/components/schemas/Receipt"
+                  - {type: array, items: {$ref: "#/components/schemas/Receipt"}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listJobs
+      summary: List jobs, newest first
+      parameters:
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: worker, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: cursor, in: query, description: The next_cursor of the page before., schema: {type: string}}
+      responses:
+        "200":
+          description: A page. It ends early once it holds 4 MiB of arguments, errors and output.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [jobs]
+                properties:
+                  jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+                  next_cursor: {type: string, description: Absent on the last page.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/jobs/{id}:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    get:
+      operationId: getJob
+      summary: Get a job, with its failed attempts
+      responses:
+        "200":
+          description: The job.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteJob
+      summary: Delete a job that is not running
+      responses:
+        "200": {$ref: "#/components/responses/Changed"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/jobs/{id}/retry:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    post:
+      operationId: retryJob
+      summary: Make a dead, cancelled, skipped, retrying or scheduled job ready now
+      responses:
+        "200": {$ref: "#/components/responses/Changed"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/jobs/{id}/cancel:
+    parameters: [{$ref: "#/components/parameters/ID"}]
+    post:
+      operationId: cancelJob
+      summary: End a waiting job, or ask a running one to stop
+      responses:
+        "200": {$ref: "#/components/responses/Changed"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/jobs/retry:
+    post:
+      operationId: retryJobs
+      summary: Retry several jobs
+      requestBody: {$ref: "#/components/requestBodies/Choice"}
+      responses:
+        "200": {$ref: "#/components/responses/Changed"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/jobs/cancel:
+    post:
+      operationId: cancelJobs
+      summary: Cancel several jobs
+      requestBody: {$ref: "#/components/requestBodies/Choice"}
+      responses:
+        "200": {$ref: "#/components/responses/Changed"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/jobs/delete:
+    post:
+      operationId: deleteJobs
+      summary: Delete several jobs
+      requestBody: {$ref: "#/components/requestBodies/Choice"}
+      responses:
+        "200": {$ref: "#/components/responses/Changed"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/lanes:
+    get:
+      operationId: listLanes
+      summary: List the lanes, the most urgent first
+      responses:
+        "200":
+          description: Every lane that has a worker.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [lanes]
+                properties:
+                  lanes: {type: array, items: {$ref: "#/components/schemas/Lane"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/workers:
+    get:
+      operationId: listWorkers
+      summary: List the workers, by name
+      responses:
+        "200":
+          description: Every worker that the file knows.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [workers]
+                properties:
+                  workers: {type: array, items: {$ref: "#/components/schemas/Worker"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/workers/{name}/limit:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    put:
+      operationId: setLimit
+      summary: Override a worker's concurrency limit
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [limit]
+              properties:
+                limit: {type: integer, format: int32, description: "Above 0 caps, 0 is no cap, and below 0 holds every job."}
+      responses:
+        "204": {description: The limit is stored.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: resetLimit
+      summary: Go back to the declared limit
+      responses:
+        "204": {description: The override is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/pause:
+    post:
+      operationId: pause
+      summary: Stop the workers that match a selector from starting jobs
+      requestBody: {$ref: "#/components/requestBodies/Selector"}
+      responses:
+        "200": {$ref: "#/components/responses/Matched"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/resume:
+    post:
+      operationId: resume
+      summary: Lift every pause from the workers that match a selector
+      requestBody: {$ref: "#/components/requestBodies/Selector"}
+      responses:
+        "200": {$ref: "#/components/responses/Matched"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/flags:
+    get:
+      operationId: listFlags
+      summary: List the flags, by name
+      responses:
+        "200":
+          description: Every declared flag.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [flags]
+                properties:
+                  flags: {type: array, items: {$ref: "#/components/schemas/Flag"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/flags/{name}:
+    parameters: [{$ref: "#/components/parameters/Name"}]
+    put:
+      operationId: setFlag
+      summary: Override a flag
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [percent]
+              properties:
+                percent: {type: number, minimum: 0, maximum: 100, description: "How much of the time it is on."}
+      responses:
+        "204": {description: The value is stored.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: resetFlag
+      summary: Go back to the declared value
+      responses:
+        "204": {description: The override is gone.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/cron:
+    get:
+      operationId: listCron
+      summary: List the cron entries, by name
+      responses:
+        "200":
+          description: Every entry.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [cron]
+                properties:
+                  cron: {type: array, items: {$ref: "#/components/schemas/Cron"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/cron/{worker}/{name}/run:
+    parameters:
+      - {name: worker, in: path, required: true, schema: {type: string}}
+      - $ref: "#/components/parameters/Name"
+    post:
+      operationId: runCron
+      summary: Enqueue an entry's job now, and leave its schedule as it is
+      responses:
+        "201":
+          description: The job is on disk.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /api/openapi.yaml:
+    get:
+      operationId: getDescription
+      summary: Get this file
+      responses:
+        "200":
+          description: The API's description.
+          content: {application/yaml: {}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Get the metrics for Prometheus
+      responses:
+        "200":
+          description: Prometheus's text format.
+          content: {text/plain: {}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Check that the file can be written and that no scheduler has stalled
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Health"}
+        "503": {$ref: "#/components/responses/Health"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    ID: {name: id, in: path, required: true, schema: {type: integer, format: int64, minimum: 1}}
+    Name: {name: name, in: path, required: true, schema: {type: string}}
+
+  requestBodies:
+    Choice:
+      required: true
+      description: |
+        Exactly one of three ways to choose jobs. With ids, all of them change or none does.
+        With a filter or with all, the jobs whose state does not allow the action are passed over.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            minProperties: 1
+            properties:
+              ids: {type: array, maxItems: 10000, items: {type: integer, format: int64}}
+              state: {$ref: "#/components/schemas/State"}
+              worker: {type: string, minLength: 1}
+              all: {type: boolean}
+    Selector:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [selector]
+            properties:
+              selector: {type: string, description: A worker's name or a selector., example: urgency=low}
+
+  responses:
+    Error:
+      description: |
+        400 for a malformed request, 401 without the token, 403 for a request from another site, 404,
+        405, 408 for a slow body, 409 for an action that the job's state does not allow, 413 for too
+        much, 422 for an unknown worker or a reused Idempotency-Key, 503 while the file is locked, and
+        507 while the disk is full. After a 500, an enqueue may or may not have been stored.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [error]
+            properties:
+              error: {type: string}
+    Changed:
+      description: How many jobs the action changed.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [changed]
+            properties:
+              changed: {type: integer}
+    Matched:
+      description: The workers that match now.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [workers]
+            properties:
+              workers: {type: array, items: {type: string}}
+    Health:
+      description: The verdict. The server's log has the details.
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [status]
+            properties:
+              status: {type: string, enum: [ok, unwritable, stalled]}
+
+  schemas:
+    State:
+      type: string
+      enum: [scheduled, ready, running, retrying, done, dead, cancelled, skipped]
+    Args:
+      description: Any JSON. Numbers keep every digit.
+      nullable: true
+    DamagedArgs:
+      type: string
+      description: What a damaged file holds in place of the arguments, which are then null.
+    Time: {type: string, format: date-time}
+    Count: {type: integer, format: int64}
+
+    NewJob:
+      type: object
+      additionalProperties: false
+      required: [worker]
+      description: Without args, the arguments are {}. Give at most one of in and at.
+      properties:
+        worker: {type: string}
+        args: {$ref: "#/components/schemas/Args"}
+        in:
+          description: A delay, in seconds or as text such as 90s, 10m or 48h.
+          oneOf: [{type: string}, {type: number, minimum: 0}]
+        at: {$ref: "#/components/schemas/Time"}
+        priority: {type: integer, format: int32, default: 0, description: Higher goes first among the worker's own jobs.}
+
+    Receipt:
+      type: object
+      additionalProperties: false
+      required: [id, duplicate]
+      properties:
+        id: {type: integer, format: int64}
+        duplicate: {type: boolean, description: "The job was merged into a waiting twin, whose id this is."}
+
+    Job:
+      type: object
+      additionalProperties: false
+      required: [id, worker, lane, state, args, priority, attempts, crashes, enqueued_at, due_at, error, output, waiting_for]
+      properties:
+        id: {type: integer, format: int64}
+        worker: {type: string}
+        lane: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        args: {$ref: "#/components/schemas/Args"}
+        damaged_args: {$ref: "#/components/schemas/DamagedArgs"}
+        priority: {type: integer}
+        attempts: {type: integer, description: "The attempts that failed, and the one that is running or ended the job."}
+        crashes: {type: integer, description: How many times in a row its process died while it ran.}
+        cron: {type: string, description: The entry that enqueued it.}
+        enqueued_at: {$ref: "#/components/schemas/Time"}
+        due_at: {$ref: "#/components/schemas/Time"}
+        started_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {$ref: "#/components/schemas/Time"}
+        error: {type: string, description: "The last failed attempt's error, or empty."}
+        output: {type: string}
+        progress:
+          type: object
+          additionalProperties: false
+          required: [done, total]
+          properties:
+            done: {$ref: "#/components/schemas/Count"}
+            total: {type: integer, format: int64, description: 0 if it is not known.}
+        cancelling: {type: boolean, description: "It is running, and has been asked to stop."}
+        waiting_for: {type: string, description: "Why it has not started, or empty."}
+        failures:
+          type: array
+          description: Left out of lists.
+          items:
+            type: object
+            additionalProperties: false
+            required: [attempt, at, error]
+            properties:
+              attempt: {type: integer}
+              at: {$ref: "#/components/schemas/Time"}
+              error: {type: string}
+
+    Counts:
+      type: object
+      description: How many jobs the file holds in each state.
+      required: [scheduled, ready, running, retrying, done, dead, cancelled, skipped]
+      properties:
+        scheduled: {$ref: "#/components/schemas/Count"}
+        ready: {$ref: "#/components/schemas/Count"}
+        running: {$ref: "#/components/schemas/Count"}
+        retrying: {$ref: "#/components/schemas/Count"}
+        done: {$ref: "#/components/schemas/Count"}
+        dead: {$ref: "#/components/schemas/Count"}
+        cancelled: {$ref: "#/components/schemas/Count"}
+        skipped: {$ref: "#/components/schemas/Count"}
+
+    Lane:
+      allOf:
+        - $ref: "#/components/schemas/Counts"
+        - type: object
+          required: [lane, slots, served, oldest_wait_seconds, late]
+          properties:
+            lane: {type: string}
+            slots: {type: integer}
+            served: {type: boolean, description: A live process runs one of its workers.}
+            oldest_wait_seconds: {type: number}
+            wait_target_seconds: {type: number, description: "The strictest among its workers, if any has one."}
+            late: {type: boolean, description: A job is waiting past its worker's target.}
+
+    Worker:
+      allOf:
+        - $ref: "#/components/schemas/Counts"
+        - type: object
+          required: [worker, lane, rule, attributes, oldest_wait_seconds, waiting_for]
+          properties:
+            worker: {type: string}
+            lane: {type: string}
+            rule: {type: string, description: The selector of the route that chose the lane.}
+            attributes: {type: object, description: "Its declaration, such as feature_category and urgency."}
+            oldest_wait_seconds: {type: number}
+            owner_pid: {type: integer, description: "The live process that runs its jobs, if there is one."}
+            limit_override: {type: integer}
+            paused_by: {type: string, description: The selector of the pause that holds it.}
+            waiting_for: {type: string, description: "What holds all of its jobs, apart from a full lane, or empty."}
+
+    Flag:
+      type: object
+      additionalProperties: false
+      required: [name, percent, declared]
+      properties:
+        name: {type: string}
+        percent: {type: number, description: The value in force.}
+        declared: {type: number}
+
+    Cron:
+      type: object
+      additionalProperties: false
+      required: [name, worker, schedule, args, skipped]
+      properties:
+        name: {type: string}
+        worker: {type: string}
+        schedule: {type: string}
+        timezone: {type: string}
+        args: {$ref: "#/components/schemas/Args"}
+        damaged_args: {$ref: "#/components/schemas/DamagedArgs"}
+        next_at: {$ref: "#/components/schemas/Time"}
+        last_at: {$ref: "#/components/schemas/Time"}
+        last_job: {type: integer, format: int64}
+        skipped: {type: integer, format: int64, description: Ticks that found the last job unfinished.}

@@ -1,0 +1,250 @@
+package admin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+const (
+	// maxBody is the limit on an enqueue's body, unless the queue allows larger arguments.
+	maxBody = 16 << 20
+	// maxControlBody is the limit on the API's other bodies.
+	maxControlBody = 1 << 20
+	// maxBatch is how many jobs one request may enqueue or name. They share a transaction,
+	// and nothing else is written meanwhile.
+	maxBatch = 10_000
+)
+
+// readJSON returns a body that is one JSON value. It ignores the Content-Type, which curl -d gets wrong.
+func readJSON(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if r.ContentLength > limit {
+		return nil, unreadable(&http.MaxBytesError{Limit: limit})
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return checkJSON(body)
+}
+
+func checkJSON(body []byte) ([]byte, error) {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	value := bytes.Trim(body, " \t\r\n")
+	switch {
+	case len(value) == 0:
+		return nil, invalid("the body is empty; send JSON")
+	case !utf8.Valid(body):
+		return nil, invalid("the body is not UTF-8; send JSON in that encoding")
+	}
+	if syntax, bad := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(json.RawMessage))); bad {
+		return nil, invalid("the body is not JSON: at byte %d, %v", syntax.Offset, syntax)
+	}
+	return value, nil
+}
+
+// An object is a JSON object whose fields are read one by one. It keeps the first fault.
+type object struct {
+	fields map[string]json.RawMessage
+	err    error
+}
+
+// parseObject reads valid JSON. It refuses fields that it does not know, because a mistyped
+// "in" would run a job at once, and a mistyped "worker" would widen a filter.
+func parseObject(text []byte, known ...string) *object {
+	o := &object{fields: map[string]json.RawMessage{}}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if first, _ := decoder.Token(); first != json.Delim('{') {
+		o.refuse("%.40s is not an object with the fields %s", text, strings.Join(known, ", "))
+	}
+	for o.err == nil && decoder.More() {
+		token, _ := decoder.Token()
+		name, _ := token.(string)
+		var value json.RawMessage
+		switch _, repeated := o.fields[name]; {
+		case !slices.Contains(known, name):
+			o.err = unknown("field", name, known)
+		case repeated:
+			o.refuse("the field %q is given twice", name)
+		default:
+			o.err = decoder.Decode(&value)
+			o.fields[name] = value
+		}
+	}
+	return o
+}
+
+func unknown(kind, name string, known []string) error {
+	return invalid("there is no %s %.50q (there are %s)%s", kind, name, strings.Join(known, ", "), suggest(name, known))
+}
+
+// suggest spends no time on a word that is too long to be any name.
+func suggest(word string, known []string) string {
+	if len(word) > 250 {
+		return ""
+	}
+	return selector.Suggest(word, known)
+}
+
+func readObject(w http.ResponseWriter, r *http.Request, known ...string) *object {
+	body, err := readJSON(w, r, maxControlBody)
+	if err != nil {
+		return &object{err: err}
+	}
+	return parseObject(body, known...)
+}
+
+func (o *object) refuse(format string, args ...any) {
+	if o.err == nil {
+		o.err = invalid(format, args...)
+	}
+}
+
+// has reports whether a field is given. Null counts as not given, since many encoders write it so.
+func (o *object) has(name string) bool {
+	return o.fields[name] != nil && string(o.fields[name]) != "null"
+}
+
+// optional returns a field's value, or the zero value. want says what the field must be.
+func optional[T any](o *object, name, want string) (value T) {
+	if o.has(name) && json.Unmarshal(o.fields[name], &value) != nil {
+		o.refuse("%q must be %s, not %.50s", name, want, o.fields[name])
+	}
+	return value
+}
+
+func required[T any](o *object, name, want string) T {
+	if !o.has(name) {
+		o.refuse("%q is missing; it must be %s", name, want)
+	}
+	return optional[T](o, name, want)
+}
+
+// A jobRequest is one job to enqueue.
+type jobRequest struct {
+	worker   string
+	args     json.RawMessage
+	delay    time.Duration
+	at       time.Time
+	priority int
+}
+
+// parseJobs reads valid JSON that is one job or an array of them.
+func parseJobs(body []byte) (jobs []jobRequest, array bool, err error) {
+	if body[0] != '[' {
+		job, err := parseJob(body)
+		return []jobRequest{job}, false, err
+	}
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	for _, err = decoder.Token(); err == nil && decoder.More(); {
+		if len(jobs) == maxBatch {
+			return nil, true, refuse(http.StatusRequestEntityTooLarge, "the array has more than %d jobs; send several requests", maxBatch)
+		}
+		var element json.RawMessage
+		var job jobRequest
+		if err = decoder.Decode(&element); err == nil {
+			job, err = parseJob(element)
+		}
+		err, jobs = atIndex(len(jobs), err), append(jobs, job)
+	}
+	return jobs, true, err
+}
+
+func atIndex(i int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the job at index %d: %w", i, err)
+}
+
+func parseJob(text []byte) (jobRequest, error) {
+	o := parseObject(text, "worker", "args", "in", "at", "priority")
+	job := jobRequest{
+		worker:   required[string](o, "worker", "a worker's name"),
+		args:     o.fields["args"],
+		delay:    time.Duration(optional[delay](o, "in", `a number of seconds or a duration such as "90s" or "48h", and not negative`)),
+		at:       optional[time.Time](o, "at", `a time with its zone, such as "2030-01-31T09:00:00Z"`),
+		priority: int(optional[int32](o, "priority", "a whole number that fits in 32 bits")),
+	}
+	if job.args == nil {
+		job.args = json.RawMessage("{}")
+	}
+	if o.has("in") && o.has("at") {
+		o.refuse(`"in" and "at" both say when the job is due; give one of them`)
+	}
+	if year := job.at.UTC().Year(); o.has("at") && (year < 1970 || year > 9000) {
+		o.refuse(`"at" is in the year %d; keep it between 1970 and 9000`, year)
+	}
+	return job, o.err
+}
+
+// A delay is a duration that JSON gives as text or in seconds.
+type delay time.Duration
+
+func (d *delay) UnmarshalJSON(encoded []byte) error {
+	text := strings.Trim(string(encoded), `"`)
+	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
+		text = strconv.FormatFloat(seconds, 'f', 9, 64) + "s"
+	}
+	parsed, err := time.ParseDuration(text)
+	if *d = delay(parsed); parsed < 0 {
+		return errors.New("negative")
+	}
+	return err
+}
+
+func parseID(text string) (int64, error) {
+	id, err := strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(text), "#"), 10, 64)
+	if err != nil || id < 1 {
+		return 0, invalid("%.50q is not a job's id, which is a whole number from 1", text)
+	}
+	return id, nil
+}
+
+// parseState allows "", which means every state.
+func parseState(text string) (store.State, error) {
+	var known []string
+	for _, state := range store.States() {
+		known = append(known, string(state))
+	}
+	if text != "" && !slices.Contains(known, text) {
+		return "", unknown("state", text, known)
+	}
+	return store.State(text), nil
+}
+
+// checkQuery refuses parameters that would be ignored.
+func checkQuery(r *http.Request, known ...string) error {
+	if err := r.ParseForm(); err != nil {
+		return unreadable(err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Form)) {
+		switch {
+		case !slices.Contains(known, name):
+			return unknown("parameter", name, known)
+		case len(r.Form[name]) > 1:
+			return invalid("the parameter %q is given twice", name)
+		}
+	}
+	return nil
+}
+
+func parsePercent(percent float64) (*float64, error) {
+	if math.IsNaN(percent) || percent < 0 || percent > 100 {
+		return nil, invalid("a flag is on for 0 to 100 percent of the time, not %v", percent)
+	}
+	return &percent, nil
+}
