@@ -1,0 +1,117 @@
+package schedulertest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/worker"
+)
+
+// Drain runs every job that is due, and those that they enqueue, and returns when nothing more
+// can run. The clock stands still. Jobs that are paused, held by a limit or without a handler stay.
+//
+// It fails the test if an attempt fails and [Queue.ExpectFailure] has not said that it would,
+// if jobs follow from one another without end, or if a handler hangs.
+func (q *Queue) Drain() {
+	q.t.Helper()
+	q.play(q.Now())
+}
+
+// Advance drains, and then moves the clock forward by d. On the way it stops and drains at each
+// moment that brings work: a scheduled job, a retry, a cron tick or the end of a rate limit.
+// Work that is due at the very end runs too.
+func (q *Queue) Advance(d time.Duration) {
+	q.t.Helper()
+	q.AdvanceTo(q.Now().Add(d))
+}
+
+// AdvanceTo is like [Queue.Advance], up to a given time.
+func (q *Queue) AdvanceTo(end time.Time) {
+	q.t.Helper()
+	if end.Before(q.Now()) {
+		q.t.Fatalf("the clock cannot go back from %v to %v; to begin earlier, open the queue with StartAt", q.Now(), end)
+	}
+	q.play(end)
+}
+
+// Interrupt shuts the scheduler down as a deploy does once its grace is over: it ends the
+// contexts of the running jobs, which are put back, and the Drain or Advance under way returns.
+// Call it from a handler, or from a fake that a handler uses. The next drain carries on.
+func (q *Queue) Interrupt() {
+	s := q.session.Load()
+	if s == nil {
+		q.t.Helper()
+		q.t.Errorf("there is nothing to interrupt: call Interrupt from a handler, during Drain or Advance")
+		return
+	}
+	s.stop(errInterrupted)
+	for _, a := range s.unfinished() {
+		select {
+		case <-a.ended:
+		case <-a.returned:
+		}
+	}
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// play runs a scheduler until the clock reads end. None runs between two calls, which is what
+// keeps jobs waiting; all that one must remember for the next is in the file.
+func (q *Queue) play(end time.Time, middleware ...worker.Middleware) {
+	q.t.Helper()
+	ctx, stop := context.WithCancelCause(q.t.Context())
+	defer stop(nil)
+	s := newSession(q, stop)
+	if !q.session.CompareAndSwap(nil, s) {
+		q.t.Fatalf("the queue is being drained already; call Drain and Advance from the test's goroutine, not from a handler")
+	}
+	defer q.session.Store(nil)
+
+	config := q.config
+	config.Middleware = slices.Concat([]worker.Middleware{s.watch}, middleware, config.Middleware)
+	if config.Logger == nil {
+		config.Logger = q.log.logger
+	}
+	engine, err := scheduler.New(q.DB, config, q.handlers...)
+	q.must(err)
+	q.must(s.chain.begin(ctx))
+
+	s.watchdog = time.AfterFunc(q.patience, s.giveUp)
+	defer s.watchdog.Stop()
+	ran := make(chan error, 1)
+	go func() { ran <- engine.Run(ctx) }()
+	err = s.walk(ctx, engine, end)
+	stop(nil)
+	if shutdown := <-ran; err == nil || errors.Is(err, scheduler.ErrStopped) {
+		err = errors.Join(shutdown, err, s.judge())
+	}
+	q.must(err)
+}
+
+// walk drains at each moment that brings work, up to end.
+func (s *session) walk(ctx context.Context, engine *scheduler.Scheduler, end time.Time) error {
+	end = end.Truncate(time.Microsecond)
+	for {
+		status, err := engine.Drain(ctx)
+		if cause := context.Cause(ctx); errors.Is(cause, errInterrupted) {
+			return nil
+		} else if cause != nil {
+			return cause
+		}
+		if err := errors.Join(err, s.judge()); err != nil || !s.q.Now().Before(end) {
+			return err
+		}
+		next := end
+		if !status.Next.IsZero() && status.Next.Before(end) {
+			next = status.Next.Add(time.Microsecond - 1)
+		}
+		if err := s.chain.step(ctx, next); err != nil {
+			return err
+		}
+		s.watchdog.Reset(s.q.patience)
+		s.q.setClock(next)
+	}
+}
