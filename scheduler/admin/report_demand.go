@@ -1,0 +1,132 @@
+package admin
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/laneway/laneway/store"
+)
+
+// This file works out how many slots one worker's backlogs called for.
+//
+// What a full lane got done says only how many slots it had. So each minute's jobs are moved back
+// by their wait, to when they came due. Work W that comes due over a span A starts within the target
+// T on W/(A+T) slots: that is the arrival rate for a long overload, and W/T for a burst.
+// Times are in seconds, moments since 1970, and work in slot-seconds.
+
+// minuteSeconds is the roll-ups' resolution.
+const minuteSeconds = 60.0
+
+// A parcel is the jobs of one minute that queued for a slot, or the jobs that are queueing now.
+type parcel struct {
+	jobs, work, wait  float64 // wait is their mean
+	firstDue, lastDue float64 // the least span that their due times can have had; it may be negative
+	end               float64
+	prompt            float64 // the work of the minute's other jobs, which hardly waited
+	late              bool
+}
+
+func (p *parcel) due() float64 { return (p.firstDue + p.lastDue) / 2 }
+
+func unixSeconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
+
+func meanSeconds(h *store.Histogram) float64 {
+	return float64(h.Micros) / 1e6 / float64(max(1, h.Count()))
+}
+
+// parcelOf returns false if none of a minute's jobs queued for a slot.
+func parcelOf(m *store.Minute, target time.Duration) (parcel, bool) {
+	run, queued, waited := meanSeconds(&m.Run), m.Wait.Count(), float64(m.Wait.Micros)/1e6
+	var lower time.Duration
+	for i, upper := range store.BucketBounds() {
+		if upper > target/6 {
+			break
+		}
+		queued -= m.Wait.Counts[i]
+		waited -= float64(m.Wait.Counts[i]) * (lower + upper).Seconds() / 2
+		lower = upper
+	}
+	jobs := float64(queued - (missedWaits(&m.Stats) - m.LateByLane))
+	if jobs <= 0 {
+		return parcel{}, false
+	}
+	wait := max(lower.Seconds(), waited/float64(queued))
+	start := unixSeconds(m.Start)
+	return parcel{
+		jobs: jobs, work: jobs * run, wait: wait, end: start + minuteSeconds, late: m.LateByLane > 0,
+		firstDue: start + minuteSeconds - run - wait, lastDue: start - run - wait,
+		prompt: float64(m.Wait.Count()-queued) * run,
+	}, true
+}
+
+// continues reports whether p belongs to the same backlog as the parcels before it.
+func (p *parcel) continues(backlog []parcel) bool {
+	last := &backlog[len(backlog)-1]
+	if p.due()+p.work/p.jobs < last.end {
+		return true
+	}
+	// A short burst that straddles two minutes waits at least twice as long in the second.
+	straddles := len(backlog) == 1 && p.wait > 1.5*last.wait
+	return p.end-last.end <= minuteSeconds && (p.prompt == 0 || straddles)
+}
+
+// dueWith reports whether p came due together with the parcels before it.
+func (p *parcel) dueWith(burst []parcel) bool {
+	return math.Abs(p.due()-burst[0].due()) < minuteSeconds/4
+}
+
+// groupParcels cuts parcels into runs that belong together.
+func groupParcels(parcels []parcel, belongs func(*parcel, []parcel) bool) (groups [][]parcel) {
+	first := 0
+	for i := 1; i <= len(parcels); i++ {
+		if i == len(parcels) || !belongs(&parcels[i], parcels[first:i]) {
+			groups, first = append(groups, parcels[first:i]), i
+		}
+	}
+	return groups
+}
+
+// A surge is a stretch of one worker's work that made jobs late.
+type surge struct {
+	from, to float64
+	jobs     float64
+	slots    float64 // what the worker alone needed
+	stretch  float64 // the factor on its lane's slots that would have been enough in any case
+	burst    bool
+}
+
+// surgesOf finds each backlog up to its longest wait, and each burst within one.
+func surgesOf(parcels []parcel, target time.Duration) (surges []surge) {
+	for _, backlog := range groupParcels(parcels, (*parcel).continues) {
+		if !slices.ContainsFunc(backlog, func(p parcel) bool { return p.late }) {
+			continue
+		}
+		peak := slices.Index(backlog, slices.MaxFunc(backlog, func(a, b parcel) int { return cmp.Compare(a.wait, b.wait) }))
+		surges = append(surges, surgeOf(backlog[:peak+1], target))
+		for _, burst := range groupParcels(backlog, (*parcel).dueWith) {
+			if len(burst) > 1 {
+				surges = append(surges, surgeOf(burst, target))
+			}
+		}
+	}
+	return surges
+}
+
+func surgeOf(parcels []parcel, target time.Duration) surge {
+	first, last := &parcels[0], &parcels[len(parcels)-1]
+	s := surge{from: min(first.firstDue, first.lastDue), to: last.end}
+	var work, prompt float64
+	for _, p := range parcels {
+		s.jobs, work, prompt = s.jobs+p.jobs, work+p.work, prompt+p.prompt
+	}
+	// A job that is longer than the target needs a slot to itself, and no more.
+	run := work / s.jobs
+	span, allowed := max(0, last.lastDue-first.firstDue), max(target.Seconds(), run)
+	s.slots = work/(span+allowed) + prompt/(span+max(minuteSeconds, run))
+	// Waits that rise evenly from nothing end at twice their mean.
+	s.stretch = (min(2*last.wait, last.wait+minuteSeconds) + run) / allowed
+	s.burst = span < minuteSeconds && s.jobs > 1 && run < target.Seconds()
+	return s
+}

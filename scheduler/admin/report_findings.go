@@ -1,0 +1,268 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+// FindingKind is the cause that a [Finding] names.
+type FindingKind string
+
+// The first four are missed waits, which are the operator's to fix. The others are the category's.
+const (
+	LaneFull    FindingKind = "lane_full"     // jobs waited for a slot
+	HeldByLimit FindingKind = "limit"         // a concurrency or rate limit held them
+	HeldByPause FindingKind = "pause"         // their worker was paused
+	Outage      FindingKind = "outage"        // no process ran their worker
+	SlowRuns    FindingKind = "slow_runs"     // attempts ran past their target
+	TooSlow     FindingKind = "too_slow"      // a high-urgency worker is too slow for that urgency
+	CPUBound    FindingKind = "cpu_bound"     // a worker computes, and does not declare it
+	NotCPUBound FindingKind = "not_cpu_bound" // a worker declares that it computes, and hardly does
+)
+
+// A Finding is one thing that is wrong, and what to do about it.
+type Finding struct {
+	Kind FindingKind `json:"kind"`
+	// Missed says that a target was missed; if not, only a declaration is in doubt.
+	Missed bool `json:"missed"`
+	// Now says that jobs are waiting past their target for this cause now.
+	Now bool `json:"now"`
+	// Lane, Workers and Category are empty where they do not apply.
+	Lane     string   `json:"lane,omitempty"`
+	Workers  []string `json:"workers,omitempty"`
+	Category string   `json:"feature_category,omitempty"`
+	// Jobs counts the attempts in the period that missed the target.
+	Jobs int64 `json:"jobs"`
+	// Slots is, for [LaneFull], about how many slots the lane needed.
+	Slots int `json:"slots,omitempty"`
+	// Problem and Remedy are whole sentences, in plain text.
+	Problem string `json:"problem"`
+	Remedy  string `json:"remedy"`
+}
+
+// A diagnosis turns a report's scores into findings.
+type diagnosis struct {
+	db       *store.DB
+	overview *scheduler.Overview
+	report   *Report
+}
+
+// A patient is a worker with its attempts in the period.
+type patient struct {
+	*scheduler.WorkerStatus
+	period *store.Stats
+	now    FindingKind // what keeps a job of its waiting past the target, if anything
+}
+
+func (p *patient) missedBy(kind FindingKind) int64 {
+	switch kind {
+	case LaneFull:
+		return p.period.LateByLane
+	case HeldByLimit:
+		return p.period.LateByLimit
+	case HeldByPause:
+		return p.period.LateByPause
+	default:
+		return p.period.LateByOutage
+	}
+}
+
+func (p *patient) suffers(kind FindingKind) bool { return p.now == kind || p.missedBy(kind) > 0 }
+
+func (d *diagnosis) findings(ctx context.Context) ([]Finding, error) {
+	findings := []Finding{}
+	var all []*patient
+	lanes := map[string][]*patient{}
+	for i := range d.overview.Workers {
+		w := &d.overview.Workers[i]
+		p := &patient{WorkerStatus: w, period: &d.report.Workers[i].stats}
+		if isLateNow(w) {
+			p.now = cmp.Or(obstacleOf(d.overview, w), Outage) // a job that could start, and does not, has a stalled owner
+		}
+		all, lanes[w.Lane] = append(all, p), append(lanes[w.Lane], p)
+		findings = append(findings, slices.Concat(limitFinding(p), runFindings(p), boundaryFinding(p))...)
+	}
+	for _, lane := range d.overview.Lanes {
+		found, err := d.laneFinding(ctx, lane, lanes[lane.Name])
+		if err != nil {
+			return nil, err
+		}
+		findings = append(findings, found...)
+	}
+	overdue, err := overdueAt(ctx, d.db, d.overview.Now)
+	if err != nil {
+		return nil, err
+	}
+	findings = append(findings, slices.Concat(pauseFindings(all), outageFinding(all), d.overdueFinding(overdue))...)
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(b.Jobs, a.Jobs)) })
+	return findings, nil
+}
+
+func (f *Finding) rank() int {
+	switch {
+	case f.Now:
+		return 0
+	case f.Missed:
+		return 1
+	default:
+		return 2
+	}
+}
+
+// missedWait begins a finding about the patients that suffer from a cause, or returns nil if
+// none does. The cause is given in words for the past and for the present.
+func missedWait(kind FindingKind, patients []*patient, was, is string) *Finding {
+	f := &Finding{Kind: kind, Missed: true}
+	var past, present []string
+	var ready int64
+	var oldest time.Duration
+	for _, p := range patients {
+		if p.suffers(kind) {
+			f.Workers = append(f.Workers, p.Name)
+		}
+		if missed := p.missedBy(kind); missed > 0 {
+			past, f.Jobs = append(past, p.Name), f.Jobs+missed
+		}
+		if p.now == kind {
+			present, ready, oldest = append(present, p.Name), ready+p.Counts.Ready, max(oldest, p.OldestWait)
+		}
+	}
+	var sentences []string
+	if f.Now = len(present) > 0; f.Now {
+		sentences = append(sentences, fmt.Sprintf("A backlog of %s of %s has waited for up to %s, which is past the target, because %s.",
+			countWords(ready, "job"), workerWords(present), durationWords(oldest), is))
+	}
+	if f.Jobs > 0 {
+		sentences = append(sentences, fmt.Sprintf("%s of %s started late, because %s.", countWords(f.Jobs, "job"), workerWords(past), was))
+	}
+	if f.Problem = strings.Join(sentences, " "); f.Problem == "" {
+		return nil
+	}
+	return f
+}
+
+func (d *diagnosis) laneFinding(ctx context.Context, lane scheduler.LaneStatus, patients []*patient) ([]Finding, error) {
+	f := missedWait(LaneFull, patients, fmt.Sprintf("lane %q was full", lane.Name), fmt.Sprintf("lane %q is full", lane.Name))
+	if f == nil {
+		return nil, nil
+	}
+	size, err := d.sizeLane(ctx, patients)
+	if err != nil {
+		return nil, err
+	}
+	f.Lane, f.Slots = lane.Name, size.needed
+	if size.needed <= size.slots {
+		f.Remedy = fmt.Sprintf("Lane %q needed about %s and has %d now, so no more are called for.", lane.Name, countWords(size.needed, "slot"), size.slots)
+		return []Finding{*f}, nil
+	}
+	f.Remedy = fmt.Sprintf("Give lane %q about %s; it has %d.", lane.Name, countWords(size.needed, "slot"), size.slots)
+	if size.burst {
+		f.Remedy += " The jobs came in a burst, so spreading them out or lowering their urgency would also help."
+	}
+	switch size.boundary {
+	case worker.CPU:
+		f.Remedy += " These jobs are CPU-bound: more slots help only as far as the machine has cores for them."
+	case worker.Memory:
+		f.Remedy += " These jobs are memory-bound: see first that the machine can hold that many at once."
+	}
+	return []Finding{*f}, nil
+}
+
+func limitFinding(p *patient) []Finding {
+	limit, remedy := "a limit", "If that limit is still in force, raise it."
+	switch {
+	case p.Owner != nil && strings.Contains(p.Hold, "fails"):
+		limit, remedy = p.Hold+",", "Repair the limit function."
+	case p.Override != nil && *p.Override != 0:
+		limit, remedy = fmt.Sprintf("an operator's concurrency limit of %d", *p.Override), "Raise or clear the limit."
+	case p.Declared.RateLimit != "" && p.Cap == 0 && p.KeyCap == 0:
+		limit, remedy = "the rate limit of "+p.Declared.RateLimit, "Raise rate_limit."
+	case p.Declared.RateLimit != "":
+		limit, remedy = "the rate limit of "+p.Declared.RateLimit+" or the concurrency limit", "Raise rate_limit or concurrency_limit."
+	case p.KeyCap > 0:
+		limit = fmt.Sprintf("the concurrency limit of %d for each %s", p.KeyCap, strings.Join(p.Declared.ConcurrencyKey, " and "))
+		remedy = "Raise concurrency_limit."
+	case p.Cap > 0:
+		limit, remedy = fmt.Sprintf("the concurrency limit of %d", p.Cap), "Raise concurrency_limit."
+	case p.Declared.Deduplicate == worker.UntilExecuted:
+		limit, remedy = "the rule that twins never run together", "Use deduplicate: until_executing if twins may overlap."
+	}
+	// The limit may have changed in the period, so only the present one is named.
+	f := missedWait(HeldByLimit, []*patient{p}, "a limit held the worker back", limit+" holds the worker back")
+	if f == nil {
+		return nil
+	}
+	f.Lane, f.Remedy = p.Lane, remedy+" More slots would not help. If these jobs are meant to wait, declare urgency throttled, which has no wait target."
+	return []Finding{*f}
+}
+
+// pauseFindings has a finding for each pause in force, and one for those that have ended.
+func pauseFindings(all []*patient) (findings []Finding) {
+	var pauses []string
+	held := map[string][]*patient{}
+	for _, p := range all {
+		pause := ""
+		if p.PausedBy != "" {
+			pause = fmt.Sprintf("a pause on %q", p.PausedBy)
+		} else if p.now == HeldByPause {
+			pause = p.Hold
+		}
+		if held[pause] == nil {
+			pauses = append(pauses, pause)
+		}
+		held[pause] = append(held[pause], p)
+	}
+	for _, pause := range pauses {
+		f := missedWait(HeldByPause, held[pause], "of a pause", "of "+pause)
+		switch p := held[pause][0]; {
+		case f == nil:
+			continue
+		case pause == "":
+			f.Remedy = "The pause no longer holds any job past its target. Nothing needs changing if it was meant."
+		case p.PausedBy != "":
+			f.Remedy = fmt.Sprintf("Resume %q when the reason for the pause has passed.", p.PausedBy)
+		default:
+			f.Remedy = fmt.Sprintf("Turn %q off, or clear what keeps it on.", p.Declared.PauseControl)
+		}
+		findings = append(findings, *f)
+	}
+	return findings
+}
+
+const startAScheduler = "Start a process that has their handlers (selfhost serve, or scheduler.Run). If one is up, its log says what stops it."
+
+func outageFinding(all []*patient) []Finding {
+	f := missedWait(Outage, all, "no process was starting jobs", "no process is starting the jobs")
+	if f == nil {
+		return nil
+	}
+	if f.Remedy = startAScheduler; !f.Now {
+		f.Remedy = "Have a supervisor restart the process at once, or keep a second one standing by."
+	}
+	return []Finding{*f}
+}
+
+func (d *diagnosis) overdueFinding(overdue time.Duration) []Finding {
+	// The file does not say cheaply whose job is the earliest, so it is held to the laxest target.
+	var target time.Duration
+	for _, w := range d.overview.Workers {
+		if w.Counts.Scheduled+w.Counts.Retrying > 0 {
+			target = max(target, w.Declared.Urgency.WaitTarget())
+		}
+	}
+	if target == 0 || overdue <= target {
+		return nil
+	}
+	return []Finding{{
+		Kind: Outage, Missed: true, Now: true, Remedy: startAScheduler,
+		Problem: fmt.Sprintf("Scheduled jobs have been due for up to %s, because no process is serving the queue.", durationWords(overdue)),
+	}}
+}

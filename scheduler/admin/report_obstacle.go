@@ -1,0 +1,43 @@
+package admin
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+// obstacleOf says what keeps a worker's ready jobs from starting now. It returns "" if nothing should.
+func obstacleOf(overview *scheduler.Overview, w *scheduler.WorkerStatus) FindingKind {
+	switch {
+	case w.PausedBy != "":
+		return HeldByPause
+	case w.Owner == nil || w.Owner.Stopping:
+		return Outage
+	// The file has the owner's reason in words only. Tests hold each of them to its kind.
+	case strings.HasPrefix(w.Hold, "the pause"), strings.HasPrefix(w.Hold, "a pause"):
+		return HeldByPause
+	case strings.Contains(overview.Holding(w), "limit"):
+		return HeldByLimit
+	case w.Hold != "":
+		return Outage
+	case overview.LaneFull(w):
+		return LaneFull
+	case w.Counts.Ready > 0 && (w.KeyCap > 0 || w.Declared.Deduplicate == worker.UntilExecuted || w.Suspects > 0):
+		return HeldByLimit
+	}
+	return ""
+}
+
+// overdueAt returns how long the earliest scheduled job has been due. Such jobs become ready,
+// and count as waiting, only while some scheduler is at work.
+func overdueAt(ctx context.Context, db *store.DB, now time.Time) (time.Duration, error) {
+	due, err := db.NextDue(ctx)
+	if err != nil || due.IsZero() {
+		return 0, err
+	}
+	return max(0, now.Sub(due)), nil
+}

@@ -1,0 +1,160 @@
+package admin
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/laneway/laneway/worker"
+)
+
+// slotHeadroom covers uneven arrivals and run times, which a minute's sums hide.
+const slotHeadroom = 1.2
+
+// A laneSize is the slots that a lane has in one process, and those that its worst moment called for.
+type laneSize struct {
+	slots, needed int
+	burst         bool
+	boundary      worker.Boundary
+}
+
+// A crowd is the largest surge of each worker that had one at some moment.
+type crowd struct {
+	from, to float64
+	surges   map[*patient]surge
+	leader   *patient
+	slots    float64
+}
+
+// sizeLane adds up the surges that came together at the lane's worst moment, and what its other workers used then.
+func (d *diagnosis) sizeLane(ctx context.Context, patients []*patient) (laneSize, error) {
+	var size laneSize
+	surges := map[*patient][]surge{}
+	stillShort := false
+	for _, p := range patients {
+		if !p.suffers(LaneFull) {
+			continue
+		}
+		parcels, err := d.parcels(ctx, p)
+		if err != nil {
+			return size, err
+		}
+		size.slots, surges[p] = max(size.slots, p.Slots), surgesOf(parcels, p.waitTarget())
+		// Slots change only with a restart, so what the present owner has missed, it missed with these.
+		for _, s := range surges[p] {
+			stillShort = stillShort || p.Owner != nil && s.to-minuteSeconds >= unixSeconds(p.Owner.Started)
+		}
+		stillShort = stillShort || p.now == LaneFull
+	}
+	worst := worstCrowd(patients, surges)
+	demand, jobs, stretch := worst.slots, 0.0, 1.0
+	for _, p := range patients {
+		if s, surged := worst.surges[p]; surged {
+			jobs, stretch = jobs+s.jobs, max(stretch, s.stretch)
+			continue
+		}
+		load, err := d.loadDuring(ctx, p, worst.from, worst.to)
+		if err != nil {
+			return size, err
+		}
+		demand += load
+	}
+	had := float64(size.slots)
+	if stillShort {
+		demand = max(demand, had)
+	}
+	size.needed = max(1, int(math.Ceil(min(slotHeadroom*min(demand, had*stretch), had+max(1, jobs)))))
+	if worst.leader != nil {
+		size.burst, size.boundary = worst.surges[worst.leader].burst, worst.leader.Declared.Boundary
+	}
+	return size, nil
+}
+
+// waitTarget is the low urgency's for a worker that has become throttled since it missed.
+func (p *patient) waitTarget() time.Duration {
+	if p.Declared.Urgency == worker.High {
+		return worker.High.WaitTarget()
+	}
+	return worker.Low.WaitTarget()
+}
+
+// parcels returns a worker's jobs that have queued for a slot in the period, and those that still do.
+func (d *diagnosis) parcels(ctx context.Context, p *patient) (parcels []parcel, err error) {
+	minutes, err := d.db.Minutes(ctx, p.Name, d.report.From)
+	if err != nil {
+		return nil, err
+	}
+	for i := range minutes {
+		if queued, ok := parcelOf(&minutes[i], p.waitTarget()); ok {
+			parcels = append(parcels, queued)
+		}
+	}
+	if p.now != LaneFull {
+		return parcels, nil
+	}
+	meanDue, err := d.db.MeanDue(ctx, p.Name)
+	if err != nil || meanDue.IsZero() {
+		return parcels, err
+	}
+	// Where no job has ended to go by, each may take as long as the lane has been stuck.
+	run := p.OldestWait.Seconds()
+	if p.period.Run.Count() > 0 {
+		run = meanSeconds(&p.period.Run)
+	} else if p.Stats.Run.Count() > 0 {
+		run = meanSeconds(&p.Stats.Run)
+	}
+	now, oldest, running := unixSeconds(d.overview.Now), unixSeconds(p.Oldest), float64(p.Counts.Running)
+	jobs := float64(p.Counts.Ready)
+	return append(parcels, parcel{
+		jobs: jobs, work: jobs * run, prompt: running * run, late: true, end: now,
+		wait:     p.OldestWait.Seconds() + jobs*run/max(1, running),
+		firstDue: oldest, lastDue: min(now, 2*unixSeconds(meanDue)-oldest),
+	}), nil
+}
+
+// worstCrowd looks around each worker's largest surge.
+func worstCrowd(patients []*patient, surges map[*patient][]surge) (worst crowd) {
+	for _, leader := range patients {
+		lead, ok := largestSurge(surges[leader], math.Inf(-1), math.Inf(1))
+		if !ok {
+			continue
+		}
+		c := crowd{from: lead.from, to: lead.to, surges: map[*patient]surge{}, leader: leader}
+		for _, p := range patients {
+			if s, ok := largestSurge(surges[p], lead.from, lead.to); ok {
+				c.surges[p], c.slots = s, c.slots+s.slots
+			}
+		}
+		if worst.leader == nil || c.slots > worst.slots || c.slots == worst.slots && lead.slots > worst.surges[worst.leader].slots {
+			worst = c
+		}
+	}
+	return worst
+}
+
+func largestSurge(surges []surge, from, to float64) (largest surge, found bool) {
+	for _, s := range surges {
+		if s.from <= to && s.to >= from && (!found || s.slots > largest.slots) {
+			largest, found = s, true
+		}
+	}
+	return largest, found
+}
+
+// loadDuring returns how many slots a worker held between two moments.
+func (d *diagnosis) loadDuring(ctx context.Context, p *patient, from, to float64) (load float64, err error) {
+	if to >= unixSeconds(d.overview.Now) {
+		load = float64(p.Counts.Running)
+	}
+	if p.period.Run.Count() == 0 || to <= from {
+		return load, nil
+	}
+	start := time.Unix(int64(from), 0).Truncate(time.Minute)
+	minutes := math.Ceil((to - unixSeconds(start)) / minuteSeconds)
+	sums, err := d.db.Series(ctx, p.Name, start, time.Duration(minutes)*time.Minute, 1)
+	if err != nil {
+		return 0, err
+	}
+	runs := &sums[0].Run
+	return max(load, float64(runs.Micros)/1e6/max(to-from, meanSeconds(runs))), nil
+}
