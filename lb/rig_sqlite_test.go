@@ -133,10 +133,20 @@ func newFollowerEvery(t testing.TB, primary file, interval time.Duration) *follo
 func (f *follower) rig() *rig { return f.primary.rig(f, f.path) }
 func (f *follower) resume()   { require.NoError(f.t, f.process.Signal(syscall.SIGCONT)) }
 
+// pause stops the follower between two writes, so that its file is stale rather than locked.
 func (f *follower) pause() {
-	require.NoError(f.t, f.process.Signal(syscall.SIGSTOP))
-	_, err := syscall.Wait4(f.process.Pid, nil, syscall.WUNTRACED, nil)
-	require.NoError(f.t, err)
+	eventually(f.t, func() error {
+		require.NoError(f.t, f.process.Signal(syscall.SIGSTOP))
+		_, err := syscall.Wait4(f.process.Pid, nil, syscall.WUNTRACED, nil)
+		require.NoError(f.t, err)
+		db, err := sql.Open("sqlite", "file:"+f.path+"?mode=ro")
+		require.NoError(f.t, err)
+		defer db.Close()
+		if _, err = db.Exec(`SELECT count(*) FROM notes`); err != nil {
+			f.resume()
+		}
+		return err
+	})
 }
 
 func (f *follower) start() {

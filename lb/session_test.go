@@ -118,10 +118,7 @@ func TestSession(t *testing.T) {
 			}()
 			r.resume()
 			scope := <-began
-			if cause := scope.Cause(); cause != nil {
-				require.ErrorContains(t, cause, "locked", "only a follower that was paused in mid-write may be passed over")
-				return
-			}
+			require.NoError(t, scope.Cause())
 			require.Equal(t, onReplica, r.see(t, b.Session(scope.Context(ctx), "main"), 6))
 		})
 

@@ -53,13 +53,13 @@ func (r *replica) visit(ctx context.Context, want mark, snapshot bool, fn func(R
 		failure = ctx.Err()
 	}
 	if failure != nil {
-		v.end()
+		_ = v.end()
 		return nil, failure
 	}
 	defer func() {
 		if failure = v.end(); failure == nil {
 			select { // cancelling any sooner would cost the pool a good connection
-			case <-closed:
+			case <-closed: //nolint:errcheck // the reads are complete, however the connection ends
 			case <-time.After(replicaPatience):
 			}
 		}
