@@ -185,3 +185,4 @@ CREATE TABLE laneway_requests (
     at       INTEGER NOT NULL,
     receipts TEXT    NOT NULL
 ) STRICT;
+CREATE INDEX laneway_requests_ages ON laneway_requests (at);

@@ -35,6 +35,7 @@ func Check(config Config, handlers ...worker.Handler) (*Plan, error) {
 	c.lanes(handlers)
 	c.flags()
 	c.cronEntries()
+	c.retention()
 	c.settings(handlers)
 	if len(c.faults) > 0 {
 		return nil, c.faults

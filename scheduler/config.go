@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/laneway/laneway/lb"
+	"github.com/laneway/laneway/store"
 	"github.com/laneway/laneway/worker"
 )
 
@@ -46,6 +47,9 @@ type Config struct {
 	// CrashLimit is how many crashes end a job as dead once it is a suspect, which it
 	// becomes with its second. The default is 3.
 	CrashLimit int
+	// Retention says how long finished jobs are kept: by default 3 days and within 512 MiB,
+	// and dead ones 180 days. Of several schedulers on one file, the strictest prevails.
+	Retention store.Retention
 	// Logger gets a line for each attempt. The default is slog.Default().
 	Logger *slog.Logger
 }

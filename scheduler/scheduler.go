@@ -106,6 +106,9 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	defer stop()
 	l := &loop{Scheduler: s, process: process, serving: serving, jobs: jobs, failed: make(chan error, 1), done: make(chan struct{})}
 	go l.run()
+	var upkeep sync.WaitGroup
+	upkeep.Go(func() { s.keepUp(serving) })
+	defer upkeep.Wait()
 
 	grace := s.config.ShutdownGrace
 	select {

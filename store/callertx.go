@@ -26,9 +26,12 @@ type callerTx struct {
 	tx Tx
 }
 
+// callerFrames is about how many pages the smallest enqueue changes.
+const callerFrames = 4
+
 // Enqueue records no position: the true one exists only once the transaction has committed.
 func (c callerTx) Enqueue(ctx context.Context, batches ...Batch) ([]Receipt, error) {
-	jobs, err := c.db.admit(batches)
+	jobs, bytes, err := c.db.admit(batches)
 	if err = errors.Join(err, ctx.Err()); err != nil || jobs == 0 {
 		return nil, err
 	}
@@ -40,6 +43,7 @@ func (c callerTx) Enqueue(ctx context.Context, batches ...Batch) ([]Receipt, err
 	if code(t.err) == sqlite3.SQLITE_BUSY {
 		return nil, fmt.Errorf("the transaction could not take the write lock; begin it on db.SQL(), which waits for it: %w", t.err)
 	}
+	t.fail(t.refusal(bytes))
 	t.exec(`SAVEPOINT laneway`)
 	if t.err != nil {
 		return nil, explain(t.err)
@@ -55,6 +59,7 @@ func (c callerTx) Enqueue(ctx context.Context, batches ...Batch) ([]Receipt, err
 	}
 	// A scheduler looks under the write lock, so waking it now makes it look as tx ends.
 	c.db.wake(t)
+	c.db.checkpointer.wrote(callerFrames + bytes/c.db.pageSize)
 	return receipts, nil
 }
 

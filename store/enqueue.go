@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -91,50 +92,59 @@ func (db *DB) later(x, y []byte) []byte {
 // MaxArgs returns how many bytes of encoded arguments a job may have.
 func (db *DB) MaxArgs() int { return db.maxArgs }
 
-// admit checks batches against the limits, and returns how many jobs they hold.
-func (db *DB) admit(batches []Batch) (jobs int, err error) {
+// admit checks batches against the limits, and returns how many jobs they hold and about how many bytes.
+func (db *DB) admit(batches []Batch) (jobs int, bytes int64, err error) {
 	for _, batch := range batches {
 		if batch.Priority < math.MinInt32 || batch.Priority > math.MaxInt32 {
-			return 0, fmt.Errorf("priority %d is out of range; keep it between %d and %d", batch.Priority, math.MinInt32, math.MaxInt32)
+			return 0, 0, fmt.Errorf("priority %d is out of range; keep it between %d and %d", batch.Priority, math.MinInt32, math.MaxInt32)
 		}
 		if year := batch.At.UTC().Year(); !batch.At.IsZero() && (year < 1970 || year > 9000) {
-			return 0, fmt.Errorf("the due time is in the year %d; keep it between 1970 and 9000", year)
+			return 0, 0, fmt.Errorf("the due time is in the year %d; keep it between 1970 and 9000", year)
 		}
 		for _, job := range batch.Jobs {
 			if len(job.Args) > db.maxArgs {
-				return 0, errorOf(ErrTooLarge, "the arguments take %d bytes, over the limit of %d; "+
+				return 0, 0, errorOf(ErrTooLarge, "the arguments take %d bytes, over the limit of %d; "+
 					"store the data elsewhere and pass its name, or raise the limit", len(job.Args), db.maxArgs)
 			}
+			bytes += int64(rowBytes + len(job.Args))
 		}
 		jobs += len(batch.Jobs)
 	}
-	return jobs, nil
+	return jobs, bytes, nil
 }
 
 // Enqueue implements [Queue]. When it returns without an error, the jobs are on disk.
 // Programs call it through a worker's definition.
 func (db *DB) Enqueue(ctx context.Context, batches ...Batch) ([]Receipt, error) {
-	return db.enqueueWith(ctx, batches, func(t *txn, position []byte) []Receipt {
-		return t.enqueue(batches, position, "")
-	})
+	return db.enqueueWith(ctx, batches, func(_ *txn, store func() []Receipt) []Receipt { return store() })
 }
 
-func (db *DB) enqueueWith(ctx context.Context, batches []Batch, steps func(*txn, []byte) []Receipt) ([]Receipt, error) {
-	jobs, err := db.admit(batches)
+// enqueueWith runs steps in the writer. They store the jobs by calling store, which returns nil if it refuses them.
+func (db *DB) enqueueWith(ctx context.Context, batches []Batch, steps func(t *txn, store func() []Receipt) []Receipt) ([]Receipt, error) {
+	jobs, bytes, err := db.admit(batches)
 	if err != nil || jobs == 0 {
 		return nil, err
 	}
 	position := db.position(ctx, batches)
 	var receipts []Receipt
-	err = db.writer.do(ctx, &request{weight: jobs, steps: func(t *txn) { receipts = steps(t, position) }})
-	if err != nil {
+	var refusal error
+	err = db.writer.do(ctx, &request{weight: jobs, steps: func(t *txn) {
+		refusal = nil
+		receipts = steps(t, func() []Receipt {
+			if refusal = t.refusal(bytes); refusal != nil {
+				return nil
+			}
+			return t.enqueue(batches, position, "")
+		})
+	}})
+	if err = cmp.Or(refusal, err); err != nil {
 		return nil, err
 	}
 	return receipts, nil
 }
 
 // EnqueueOnce is [DB.Enqueue] for a caller who may repeat a request: the same key gets the same
-// receipts again, and no new jobs. A key that comes with other jobs fails with [ErrKeyReused].
+// receipts again, and no new jobs, for 24 hours. A key that comes with other jobs fails with [ErrKeyReused].
 func (db *DB) EnqueueOnce(ctx context.Context, key string, batches ...Batch) ([]Receipt, error) {
 	hash := sha256.New()
 	for _, batch := range batches {
@@ -143,7 +153,7 @@ func (db *DB) EnqueueOnce(ctx context.Context, key string, batches ...Batch) ([]
 		}
 	}
 	digest := hash.Sum(nil)
-	return db.enqueueWith(ctx, batches, func(t *txn, position []byte) (receipts []Receipt) {
+	return db.enqueueWith(ctx, batches, func(t *txn, store func() []Receipt) (receipts []Receipt) {
 		var same bool
 		var encoded []byte
 		if t.row(`SELECT digest = ?, receipts FROM laneway_requests WHERE key = ?`, digest, key)(&same, &encoded) {
@@ -153,7 +163,9 @@ func (db *DB) EnqueueOnce(ctx context.Context, key string, batches ...Batch) ([]
 			t.fail(json.Unmarshal(encoded, &receipts))
 			return receipts
 		}
-		receipts = t.enqueue(batches, position, "")
+		if receipts = store(); receipts == nil {
+			return nil
+		}
 		encoded, err := json.Marshal(receipts)
 		t.fail(err)
 		t.exec(`INSERT INTO laneway_requests VALUES (?, ?, ?, ?)`, key, digest, t.now, string(encoded))

@@ -23,6 +23,11 @@ var (
 	// ErrOutcomeUnknown reports a commit that the disk failed: it may or may not be stored.
 	// Every other error from a write means that nothing was stored.
 	ErrOutcomeUnknown = errors.New("outcome unknown: the disk failed during the commit")
+	// ErrDiskFull reports a write that was refused for lack of space, having changed nothing.
+	// Enqueues get it while the reserve that [DiskReserve] sets is still free.
+	ErrDiskFull = errors.New("the disk is full")
+	// ErrNetworkFilesystem reports a file on NFS or SMB; see [AllowNetworkFilesystem].
+	ErrNetworkFilesystem = errors.New("the file is on a network filesystem")
 	// ErrTooLarge reports arguments over the limit that [MaxArgs] sets.
 	ErrTooLarge = errors.New("arguments are too large")
 	// ErrNotFound reports a job, worker, flag or cron entry that the file does not have.
@@ -67,6 +72,8 @@ func explain(err error) error {
 		return fmt.Errorf("the file is not a SQLite database; check the path: %w", err)
 	case sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY:
 		return fmt.Errorf("this user must be able to write the file and its folder: %w", err)
+	case sqlite3.SQLITE_FULL:
+		return fmt.Errorf("%w; free some space, and work resumes by itself: %w", ErrDiskFull, err)
 	case sqlite3.SQLITE_CORRUPT:
 		return fmt.Errorf("the file is damaged; run selfhost doctor, or restore a backup: %w", err)
 	}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -26,14 +28,47 @@ func (db *DB) newLifeLock(name string) (*lifeLock, error) {
 	if err := db.makeSidecar(); err != nil {
 		return nil, err
 	}
-	file, err := db.createBeside(name)
-	if err != nil {
-		return nil, err
+	for {
+		file, err := db.createBeside(name)
+		if err != nil {
+			return nil, err
+		}
+		if err := lockExclusively(file); err != nil {
+			return nil, errors.Join(fmt.Errorf("lock %s: %w", file.Name(), err), file.Close())
+		}
+		// A process that stood still before it locked the file may have had it removed as dead.
+		if _, err := os.Stat(file.Name()); !errors.Is(err, fs.ErrNotExist) {
+			return &lifeLock{name, file}, nil
+		}
+		_ = file.Close()
 	}
-	if err := lockExclusively(file); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", file.Name(), err), file.Close())
+}
+
+// lockGrace is how long a new lock file is left alone for its process to lock it.
+const lockGrace = time.Minute
+
+// removeDeadLocks removes the lock files that no process holds. Recovery removes most; these are
+// of processes that died outside the time that the file knew of them.
+func (db *DB) removeDeadLocks() {
+	entries, _ := os.ReadDir(db.sidecar())
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err != nil || !strings.HasSuffix(entry.Name(), lockSuffix) || time.Since(info.ModTime()).Abs() < lockGrace {
+			continue
+		}
+		probe := db.probe(entry.Name())
+		free, _ := probe.TryRLock()
+		// Removing the file under the probe's lock lets newLifeLock notice. Windows removes no open
+		// file, so there the probe goes first, and the file's maker is safe for the same reason.
+		failed := free && os.Remove(probe.Path()) != nil
+		if _ = probe.Close(); failed {
+			_ = os.Remove(probe.Path())
+		}
 	}
-	return &lifeLock{name, file}, nil
+}
+
+func (db *DB) probe(lock string) *flock.Flock {
+	return flock.New(db.beside(lock), flock.SetFlag(os.O_RDONLY))
 }
 
 func (l *lifeLock) release() {
@@ -44,7 +79,7 @@ func (l *lifeLock) release() {
 // lives reports whether the named lock is held. Only a file that is missing or free proves
 // a death. The probe's lock is shared, so that two probes do not take each other for the owner.
 func (db *DB) lives(lock string) bool {
-	probe := flock.New(db.beside(lock), flock.SetFlag(os.O_RDONLY))
+	probe := db.probe(lock)
 	defer probe.Close()
 	free, err := probe.TryRLock()
 	return !free && !errors.Is(err, fs.ErrNotExist)

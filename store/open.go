@@ -26,6 +26,9 @@ func (db *DB) open(ctx context.Context, path string) error {
 	if db.maxArgs <= 0 {
 		return fmt.Errorf("the limit on arguments must be above 0, not %d", db.maxArgs)
 	}
+	if db.reserve != nil && *db.reserve < 0 {
+		return fmt.Errorf("the disk reserve must be 0 or more, not %d", *db.reserve)
+	}
 	if err := db.checkPath(path); err != nil {
 		return err
 	}
@@ -33,7 +36,16 @@ func (db *DB) open(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	pool, err := connect(path, url.Values{"_txlock": {"immediate"}})
+	v, err := db.volumeFor(path)
+	if err != nil {
+		return err
+	}
+	if err := db.checkVolume(v); err != nil {
+		return err
+	}
+	db.space.keep(db.reserveOn(v))
+	db.walStep = walStep(v)
+	pool, err := connect(path, db.writing(manualCheckpoints))
 	if err != nil {
 		return err
 	}
@@ -41,6 +53,13 @@ func (db *DB) open(ctx context.Context, path string) error {
 		return errors.Join(err, pool.Close())
 	}
 	return nil
+}
+
+const manualCheckpoints = "wal_autocheckpoint(0)"
+
+// writing returns the parameters of a connection that writes.
+func (db *DB) writing(pragmas ...string) url.Values {
+	return url.Values{"_txlock": {"immediate"}, "_pragma": append(pragmas, fmt.Sprintf("journal_size_limit(%d)", walSlack*db.walStep))}
 }
 
 func (db *DB) checkPath(path string) error {
@@ -86,17 +105,51 @@ func (db *DB) start(ctx context.Context, path string, pool *sql.DB) error {
 			return err
 		}
 	}
-	if db.app, err = connect(db.path, url.Values{"_txlock": {"immediate"}, "_pragma": {"foreign_keys(1)"}}); err != nil {
+	const selectLayout = `SELECT page_size, auto_vacuum = 2 FROM pragma_page_size, pragma_auto_vacuum`
+	if err := pool.QueryRowContext(ctx, selectLayout).Scan(&db.pageSize, &db.shrinkable); err != nil {
+		return err
+	}
+	return db.connectAll(ctx, pool)
+}
+
+// connectAll makes the other pools, which connect when they are first used, and starts the writer.
+func (db *DB) connectAll(ctx context.Context, pool *sql.DB) (err error) {
+	// The checkpointer does not hear of the application's own writes, so SQLite stands behind it.
+	checkpoints := fmt.Sprintf("wal_autocheckpoint(%d)", max(2*db.walStep/db.pageSize, 1))
+	if db.externalCheckpoints {
+		checkpoints = manualCheckpoints
+	}
+	if db.app, err = connect(db.path, db.writing("foreign_keys(1)", checkpoints)); err != nil {
 		return err
 	}
 	if db.readers, err = connect(db.path, url.Values{"_pragma": {"query_only(1)"}}); err != nil {
 		return errors.Join(err, db.app.Close())
 	}
 	db.readers.SetMaxOpenConns(8)
+	if !db.externalCheckpoints {
+		checkpointing, err := connectWaiting(db.path, url.Values{}, lockWait)
+		if err != nil {
+			return errors.Join(err, db.app.Close(), db.readers.Close())
+		}
+		db.checkpointer = newCheckpointer(db, checkpointing)
+	}
 	if db.writer, err = newWriter(ctx, db, pool); err != nil {
-		return errors.Join(err, db.app.Close(), db.readers.Close())
+		return errors.Join(err, db.app.Close(), db.readers.Close(), db.checkpointer.close())
 	}
 	return nil
+}
+
+// disconnect closes every connection. SQLite folds the WAL into the file as the last one closes,
+// unless that one is read-only.
+func (db *DB) disconnect() error {
+	db.writer.stop()
+	if db.externalCheckpoints {
+		if last, err := connect(db.path, url.Values{"mode": {"ro"}}); err == nil {
+			defer last.Close()
+			_, _ = migrations.Version(context.Background(), last)
+		}
+	}
+	return errors.Join(db.checkpointer.close(), db.app.Close(), db.readers.Close(), db.writer.close())
 }
 
 // prepareFile makes a new file private and shrinkable, and puts any file in WAL mode.
@@ -134,8 +187,12 @@ func (db *DB) prepareFile(ctx context.Context, pool *sql.DB) (err error) {
 
 // connect returns a pool whose commits survive a power cut.
 func connect(path string, params url.Values) (*sql.DB, error) {
+	return connectWaiting(path, params, busyTimeout)
+}
+
+func connectWaiting(path string, params url.Values, forLock time.Duration) (*sql.DB, error) {
 	params["_pragma"] = append(params["_pragma"],
-		fmt.Sprintf("busy_timeout(%d)", busyTimeout.Milliseconds()), "synchronous(FULL)", "fullfsync(1)")
+		fmt.Sprintf("busy_timeout(%d)", forLock.Milliseconds()), "synchronous(FULL)", "fullfsync(1)")
 	// A URI's path starts with a slash, on Windows too.
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: params.Encode()}
 	connector, err := sqlite.NewConnector(uri.String())

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // lockExclusively takes the lock that flock probes for. That package keeps its descriptor
@@ -26,3 +28,22 @@ func (db *DB) share(path string, access os.FileMode) {
 		_ = os.Lchown(path, int(stat.Uid), int(stat.Gid))
 	}
 }
+
+// syncFolder makes the names in a folder durable, where its filesystem has a way to.
+func syncFolder(path string) error {
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if err := folder.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
+
+// writable reports whether this user may read and write path, without opening it.
+func writable(path string) bool { return unix.Access(path, unix.R_OK|unix.W_OK) == nil }
+
+// openToAll reports whether every user of the machine may read or write a file.
+func openToAll(file os.FileInfo) bool { return file.Mode().Perm()&0o006 != 0 }

@@ -7,7 +7,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -27,6 +26,12 @@ type DB struct {
 	readers *sql.DB
 	writer  *writer
 
+	pageSize     int64
+	shrinkable   bool  // the file has incremental vacuum on
+	walStep      int64 // how many bytes the WAL grows between checkpoints
+	checkpointer *checkpointer
+	space        space
+
 	positions atomic.Pointer[Positions]
 
 	mu        sync.Mutex
@@ -40,6 +45,22 @@ type settings struct {
 	clock     func() time.Time
 	maxArgs   int
 	mustExist bool
+
+	externalCheckpoints bool
+	allowNetwork        bool
+	reserve             *int64
+	volumeAt            func(path string) (volume, error)
+}
+
+func newDB(options []Option) *DB {
+	db := &DB{
+		settings:  settings{clock: time.Now, maxArgs: DefaultMaxArgs, volumeAt: volumeAt},
+		processes: map[int64]*Process{},
+	}
+	for _, option := range options {
+		option(&db.settings)
+	}
+	return db
 }
 
 // An Option changes how [Open] sets a queue up.
@@ -55,23 +76,27 @@ func MaxArgs(bytes int) Option { return func(s *settings) { s.maxArgs = bytes } 
 // MustExist makes [Open] fail with [ErrNoQueue] where it would create a file or a queue in one.
 func MustExist() Option { return func(s *settings) { s.mustExist = true } }
 
+// ExternalCheckpoints leaves every checkpoint to another program, such as Litestream.
+// The WAL grows without bound while that program is not running.
+func ExternalCheckpoints() Option { return func(s *settings) { s.externalCheckpoints = true } }
+
+// AllowNetworkFilesystem lets [Open] use a file on NFS or SMB. Opening such a file from two
+// machines corrupts it, and so can a server that mishandles locks or syncs.
+func AllowNetworkFilesystem() Option { return func(s *settings) { s.allowNetwork = true } }
+
+// DiskReserve sets how many bytes of the disk are kept for results and pruning: enqueues that
+// would take them fail with [ErrDiskFull]. The default is a tenth of the disk, at least 2 MiB
+// and at most 256 MiB. With 0, nothing is kept.
+func DiskReserve(bytes int64) Option { return func(s *settings) { s.reserve = &bytes } }
+
 // Open opens the queue in the SQLite file at path, creating and migrating it as needed.
 // It puts the file in WAL mode, and touches only tables whose names start with laneway_.
 func Open(ctx context.Context, path string, options ...Option) (*DB, error) {
-	db := &DB{
-		settings:  settings{clock: time.Now, maxArgs: DefaultMaxArgs},
-		processes: map[int64]*Process{},
-	}
-	for _, option := range options {
-		option(&db.settings)
-	}
+	db := newDB(options)
 	if err := db.open(ctx, path); err != nil {
 		return nil, fmt.Errorf("open %s: %w", path, explain(err))
 	}
-	db.close = sync.OnceValue(func() error {
-		// The writer goes last, because the last connection folds the WAL into the file.
-		return errors.Join(db.app.Close(), db.readers.Close(), db.writer.close())
-	})
+	db.close = sync.OnceValue(db.disconnect)
 	return db, nil
 }
 

@@ -26,6 +26,7 @@ type txn struct {
 	// The rest is for writing.
 	known      *knowledge
 	fresh      freshJobs
+	admitted   int64 // about how many bytes of new jobs
 	tallies    map[string]*tally
 	wakeHere   bool     // a process on this handle has something new to see
 	wakeOthers bool     // so has one elsewhere

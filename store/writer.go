@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
@@ -26,6 +27,7 @@ type request struct {
 	steps  func(*txn)
 	weight int      // about how many jobs it writes
 	round  *Process // set for a round, which goes last and outwaits any lock
+	again  bool     // its transaction was rolled back for another request's failure
 	since  time.Time
 	done   chan error
 }
@@ -42,6 +44,7 @@ type writer struct {
 	closed  bool
 	work    chan struct{}
 	stopped chan struct{}
+	turn    chan struct{} // full during a transaction or a pause
 
 	known       *knowledge
 	dataVersion int64
@@ -59,7 +62,7 @@ func newWriter(ctx context.Context, db *DB, pool *sql.DB) (*writer, error) {
 	}
 	w := &writer{
 		db: db, pool: pool, conn: &preparedConn{conn: conn, statements: map[string]*sql.Stmt{}},
-		work: make(chan struct{}, 1), stopped: make(chan struct{}),
+		work: make(chan struct{}, 1), stopped: make(chan struct{}), turn: make(chan struct{}, 1),
 	}
 	go w.loop()
 	return w, nil
@@ -126,15 +129,28 @@ func (w *writer) loop() {
 	for range w.work {
 		for w.hasWork() {
 			w.gaps.leave()
+			w.turn <- struct{}{}
 			if w.lock() {
 				w.serve()
 			}
+			<-w.turn
+			w.db.checkpointer.wrote(w.framesWritten())
 		}
 		if w.isClosed() {
 			w.refuse(ErrClosed, everyRequest)
 			return
 		}
 	}
+}
+
+// framesWritten returns how many frames the writer has added to the WAL since it was last asked.
+func (w *writer) framesWritten() (frames int64) {
+	_ = w.conn.conn.Raw(func(conn any) error {
+		pages, _, err := conn.(sqlite.DBStatus).Status(sqlite.DBStatusCacheWrite, true)
+		frames = int64(pages)
+		return err
+	})
+	return frames
 }
 
 func (w *writer) hasWork() bool {
@@ -173,16 +189,17 @@ func (w *writer) lock() bool {
 }
 
 // take removes the next batch from the waiting requests, with the rounds at its end.
+// Nobody joins a batch that is run again, or a stream of failing requests would starve the rounds.
 func (w *writer) take() []*request {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var batch, rounds []*request
-	weight := 0
+	weight, again := 0, len(w.waiting) > 0 && w.waiting[0].again
 	w.waiting = slices.DeleteFunc(w.waiting, func(r *request) bool {
 		switch {
 		case r.round != nil:
 			rounds = append(rounds, r)
-		case weight < maxBatch:
+		case weight < maxBatch && r.again == again:
 			batch = append(batch, r)
 			weight += r.weight
 		default:
@@ -225,6 +242,9 @@ func (w *writer) serve() {
 func (w *writer) putBack(requests []*request) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	for _, r := range requests {
+		r.again = true
+	}
 	w.waiting = append(requests, w.waiting...)
 }
 
@@ -255,6 +275,9 @@ func (w *writer) commit(t *txn) error {
 		}
 	}
 	w.abandon()
+	if code(err) == sqlite3.SQLITE_FULL {
+		w.db.checkpointer.urge() // so that the WAL is overwritten, where it cannot grow
+	}
 	return explain(err)
 }
 
@@ -264,11 +287,13 @@ func (w *writer) abandon() {
 	w.known = nil
 }
 
-func (w *writer) close() error {
+// stop waits for the transaction in progress, and refuses all later ones.
+func (w *writer) stop() {
 	w.mu.Lock()
 	w.closed = true
 	w.mu.Unlock()
 	signal(w.work)
 	<-w.stopped
-	return errors.Join(w.conn.close(), w.pool.Close())
 }
+
+func (w *writer) close() error { return errors.Join(w.conn.close(), w.pool.Close()) }

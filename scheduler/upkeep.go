@@ -1,0 +1,61 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+func (c *checker) retention() {
+	check := func(key string, value int64) {
+		if value < 0 {
+			c.refuse("", "", "retention", "retention: %s is below 0; give a value above 0, or leave it out for the default", key)
+		}
+	}
+	check("finished", int64(c.Retention.Finished))
+	check("finished_size", c.Retention.FinishedBytes)
+	check("dead", int64(c.Retention.Dead))
+}
+
+// keepUp runs upkeep until ctx ends, and logs each change in how it fares.
+func (s *Scheduler) keepUp(ctx context.Context) {
+	upkeep := s.db.NewUpkeep(s.config.Retention, ratePeriod)
+	var failing, full bool
+	for {
+		step, err := upkeep.Step(ctx)
+		switch {
+		case ctx.Err() != nil, errors.Is(err, store.ErrClosed):
+			return
+		case errors.Is(err, store.ErrLocked):
+		case err != nil && !failing:
+			s.log.Error("upkeep failed, and keeps trying; the file grows meanwhile", "error", err)
+		case err == nil && step.DiskFull != nil && !full:
+			s.log.Error("refusing new jobs and holding cron ticks", "error", step.DiskFull)
+		case err == nil && step.DiskFull == nil && full:
+			s.log.Info("the disk has room for new jobs again")
+		}
+		if failing = err != nil; !failing {
+			full = step.DiskFull != nil
+		}
+		if step.Rest == 0 {
+			continue
+		}
+		select {
+		case <-time.After(step.Rest):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// ratePeriod returns how long a stored worker's starts count against its rate limit.
+func ratePeriod(stored store.Definition) time.Duration {
+	definition, err := worker.FromStored(stored)
+	if err != nil {
+		return store.Forever
+	}
+	return definition.Rate().Period
+}

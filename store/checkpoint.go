@@ -1,0 +1,220 @@
+package store
+
+import (
+	"database/sql"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// checkpointEvery is how much the WAL grows between checkpoints, unless the disk is small.
+	checkpointEvery = 4 * mebibyte
+	// walSlack is how many checkpoints' worth the WAL may grow before writes wait for readers.
+	// Its file is left that long, because overwriting a file syncs faster than growing one.
+	walSlack = 4
+	// headStart is how long writes wait for a checkpoint to get from copying to syncing.
+	headStart = time.Millisecond
+	// lockWait is how long one checkpoint waits for a lock.
+	lockWait = 3 * time.Millisecond
+	// Writes wait for readers in proportion to the WAL's size, so that readers of any length up to
+	// longestPause are outwaited in the end, and a wait in vain costs a fixed share of the writing.
+	pausePerMebibyte = 2500 * time.Microsecond
+	longestPause     = 2 * time.Second
+)
+
+// walStep returns how much the WAL grows between checkpoints on a volume.
+func walStep(v volume) int64 {
+	if v.size == 0 {
+		return checkpointEvery
+	}
+	return min(checkpointEvery, defaultReserve(v)/(2*walSlack))
+}
+
+// The checkpointer copies the WAL into the file on a connection of its own, because SQLite's
+// automatic checkpoint runs inside a commit and makes every waiting job pay for all of it.
+// A nil checkpointer does nothing.
+type checkpointer struct {
+	db   *DB
+	pool *sql.DB
+	step int64 // in frames
+
+	written atomic.Int64 // frames since it last looked
+	urgent  atomic.Bool
+	look    chan struct{}
+	quit    chan struct{}
+	stopped chan struct{}
+
+	blockedAt int64 // the WAL's length when a reader last held a checkpoint up
+}
+
+func newCheckpointer(db *DB, pool *sql.DB) *checkpointer {
+	pool.SetMaxOpenConns(1)
+	c := &checkpointer{
+		db: db, pool: pool, step: max(db.walStep/db.pageSize, 8),
+		look: make(chan struct{}, 1), quit: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	// Short-lived processes add up to a long WAL too, so the first write prompts a look.
+	c.written.Store(c.step)
+	go c.loop()
+	return c
+}
+
+// wrote notes that about this many frames have been added to the WAL.
+func (c *checkpointer) wrote(frames int64) {
+	if c != nil && frames > 0 && c.written.Add(frames) >= c.step/4 {
+		c.written.Store(0)
+		signal(c.look)
+	}
+}
+
+// prompt asks for a look at the WAL.
+func (c *checkpointer) prompt() {
+	if c != nil {
+		signal(c.look)
+	}
+}
+
+// urge asks for a checkpoint however short the WAL is.
+func (c *checkpointer) urge() {
+	if c != nil {
+		c.urgent.Store(true)
+		signal(c.look)
+	}
+}
+
+func (c *checkpointer) close() error {
+	if c == nil {
+		return nil
+	}
+	close(c.quit)
+	<-c.stopped
+	return c.pool.Close()
+}
+
+func (c *checkpointer) loop() {
+	defer close(c.stopped)
+	var later <-chan time.Time
+	for {
+		select {
+		case <-c.look:
+			c.tend(false)
+		case <-later:
+			// Under load, the commit that restarts the WAL has cut its file back by now.
+			if later = nil; c.oversized() {
+				c.tend(true)
+			}
+		case <-c.quit:
+			if len(c.look) > 0 {
+				c.tend(false)
+			}
+			return
+		}
+		if later == nil && c.oversized() {
+			later = time.After(time.Second)
+		}
+	}
+}
+
+func (c *checkpointer) oversized() bool { return c.db.walSize() > walSlack*c.db.walStep }
+
+func (db *DB) walSize() int64 {
+	if wal, err := os.Stat(db.path + "-wal"); err == nil {
+		return wal.Size()
+	}
+	return 0
+}
+
+// walState is what a checkpoint reports. The counts are -1 if it could not run.
+type walState struct {
+	busy           bool
+	frames, copied int64
+}
+
+// run runs one checkpoint. After a failure the WAL is as valid as before, and the next look tries again.
+func (c *checkpointer) run(mode string) (s walState) {
+	if c.pool.QueryRow(fmt.Sprintf(`PRAGMA wal_checkpoint(%s)`, mode)).Scan(&s.busy, &s.frames, &s.copied) != nil {
+		return walState{true, -1, -1}
+	}
+	return s
+}
+
+// tend checkpoints if it is time to. The WAL starts over only when all of it has been copied and
+// no reader is using it, which under constant load takes a pause in the writing. So as much as
+// possible is copied and synced before that pause.
+func (c *checkpointer) tend(truncate bool) {
+	urgent := c.urgent.Swap(false) || truncate
+	before := c.run("NOOP")
+	if before.frames < c.blockedAt {
+		c.blockedAt = 0
+	}
+	// An attempt sorts the whole WAL, so attempts thin out as a long reader lets it grow.
+	if !urgent && before.frames-max(before.copied, c.blockedAt) < max(c.step, c.blockedAt/8) {
+		return
+	}
+	state := c.run("PASSIVE")
+	if state.busy {
+		return
+	}
+	if state.copied < state.frames && state.copied == before.copied {
+		c.blockedAt = state.frames // by a reader that is too long to wait for
+		return
+	}
+	c.blockedAt = 0
+	long := state.frames >= walSlack*c.step
+	if !c.catchUp(state) || long || truncate {
+		resume := c.db.writer.pause()
+		defer resume()
+		switch {
+		case truncate:
+			c.outwaitReaders("TRUNCATE", state.frames)
+		case long:
+			c.outwaitReaders("RESTART", state.frames)
+		default:
+			c.run("PASSIVE")
+		}
+	}
+}
+
+// catchUp copies what was written during the last checkpoint, and reports whether nothing is left.
+func (c *checkpointer) catchUp(last walState) bool {
+	for range 4 {
+		now := c.run("NOOP")
+		switch {
+		case now.frames < last.frames || now.copied == now.frames:
+			return true
+		case now.frames-now.copied >= c.step:
+			last = c.run("PASSIVE")
+			continue
+		}
+		// SQLite syncs the file only if nothing was committed while it copied. With a head
+		// start, that long sync runs beside the writer, and leaves the last one little to do.
+		resume := c.db.writer.pause()
+		timer := time.AfterFunc(headStart, resume)
+		last = c.run("PASSIVE")
+		paused := timer.Stop()
+		resume()
+		return paused && !last.busy && last.copied == last.frames
+	}
+	return false
+}
+
+// outwaitReaders keeps every process from writing until the readers of the WAL have left. One long
+// wait would not do: SQLite waits for one read slot at a time, which new readers may keep joining.
+func (c *checkpointer) outwaitReaders(mode string, frames int64) {
+	patience := min(time.Duration(frames*c.db.pageSize/mebibyte)*pausePerMebibyte, longestPause)
+	for start := time.Now(); ; {
+		state := c.run(mode)
+		if !state.busy || state.frames < 0 || time.Since(start) >= patience {
+			return
+		}
+	}
+}
+
+// pause waits for the transaction in progress, and holds back the next until resume is called.
+func (w *writer) pause() (resume func()) {
+	w.turn <- struct{}{}
+	return sync.OnceFunc(func() { <-w.turn })
+}
