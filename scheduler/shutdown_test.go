@@ -1,0 +1,136 @@
+package scheduler_test
+
+import (
+	"context"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+func TestShutdownStopsClaimsWaitsAndPutsBackWhatIsUnfinished(t *testing.T) {
+	t.Parallel()
+	q, d, gate := open(t), define("deploy", worker.Attributes{}), newTurnstile(t)
+	q.enqueueMany(d, items(3))
+	s := q.serve(scheduler.Config{Slots: map[string]int{"default": 2}, ShutdownGrace: time.Hour}, d.Handle(gate.handle))
+	running := gate.take(2)
+
+	s.cancel()
+	running[0].finish()
+	q.await(running[0].ID, store.Done)
+	assert.Equal(t, store.Counts{Done: 1, Running: 1, Ready: 1}, q.counts("deploy"))
+
+	s.Interrupt()
+	require.NoError(t, s.wait())
+	job := q.job(running[1].ID)
+	assert.Equal(t, []any{store.Ready, 0, 0, ""}, []any{job.State, job.Attempts, job.Crashes, job.Error})
+	processes, err := q.Processes(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, processes)
+}
+
+func TestGraceEndsContextsWithTheCause(t *testing.T) {
+	t.Parallel()
+	q, d, cause := open(t), define("slow", worker.Attributes{Retries: worker.NoRetries}), make(chan error, 1)
+	id := q.enqueue(d, item{})
+	s := q.serve(scheduler.Config{ShutdownGrace: 10 * time.Millisecond}, d.Handle(func(ctx context.Context, _ *itemJob) error {
+		<-ctx.Done()
+		cause <- context.Cause(ctx)
+		return worker.Permanent(ctx.Err())
+	}))
+	s.settle()
+	require.NoError(t, s.stop())
+	require.ErrorIs(t, receive(t, cause), worker.ErrShutdown)
+	assert.Equal(t, store.Ready, q.job(id).State)
+}
+
+func TestHandlerThatIgnoresItsContextKeepsItsJobPastRun(t *testing.T) {
+	t.Parallel()
+	q, stubborn, polite, release := open(t), define("stubborn", worker.Attributes{}), define("polite", worker.Attributes{}), make(chan struct{})
+	id := q.enqueue(stubborn, item{})
+	s := q.serve(scheduler.Config{}, polite.Handle(succeed), stubborn.Handle(func(ctx context.Context, _ *itemJob) error {
+		<-release
+		return ctx.Err()
+	}))
+	s.settle()
+	other := openAt(t, q.Path(), time.Time{})
+	standby := other.serve(scheduler.Config{}, polite.Handle(succeed), stubborn.Handle(succeed))
+
+	require.ErrorContains(t, s.stop(), "handlers that ignore their context still running: job 1 (stubborn)")
+	q.await(q.enqueue(polite, item{}), store.Done)
+	standby.drain()
+	assert.Equal(t, store.Running, q.job(id).State)
+
+	close(release)
+	assert.Equal(t, 1, q.await(id, store.Done).Attempts)
+}
+
+func TestHandlerThatIgnoresItsTimeoutKeepsItsSlotAndIsReported(t *testing.T) {
+	t.Parallel()
+	q, d, release := open(t), define("stubborn", worker.Attributes{Timeout: time.Millisecond}), make(chan struct{})
+	q.enqueueMany(d, items(2))
+	s := q.serve(slots("default", 1), d.Handle(func(context.Context, *itemJob) error {
+		<-release
+		return nil
+	}))
+	eventually(t, "the report", func() bool { return q.logs.has("a handler ignores its context") })
+	assert.Equal(t, store.Counts{Running: 1, Ready: 1}, q.counts("stubborn"))
+	close(release)
+	s.drain()
+	assert.Equal(t, store.Counts{Done: 2}, q.counts("stubborn"))
+}
+
+func TestOnlySplitsWorkersAmongProcesses(t *testing.T) {
+	t.Parallel()
+	q, big, small := open(t), define("big", worker.Attributes{Boundary: worker.Memory}), define("small", worker.Attributes{})
+	q.enqueue(big, item{N: 1})
+	q.enqueue(small, item{N: 2})
+	var first, second recorder
+	q.serve(scheduler.Config{Only: "resource_boundary!=memory"}, big.Handle(first.handle), small.Handle(first.handle)).drain()
+	q.enqueue(small, item{N: 3})
+	openAt(t, q.Path(), time.Time{}).serve(scheduler.Config{}, big.Handle(second.handle), small.Handle(second.handle)).drain()
+	q.await(3, store.Done)
+	assert.ElementsMatch(t, []int{2, 3}, first.numbers())
+	assert.Equal(t, []int{1}, second.numbers())
+}
+
+func TestRunStopsWhenTheSchemaMovesPastItsOwn(t *testing.T) {
+	t.Parallel()
+	q, d := open(t), define("old", worker.Attributes{})
+	s := q.serve(scheduler.Config{}, d.Handle(succeed))
+	s.drain()
+	_, err := q.SQL().Exec(`INSERT INTO laneway_migrations (version_id, is_applied) VALUES (999, 1)`)
+	require.NoError(t, err)
+	require.ErrorIs(t, s.wait(), store.ErrNewerSchema)
+	_, err = d.Enqueue(t.Context(), q.DB, item{})
+	require.ErrorIs(t, err, store.ErrNewerSchema)
+}
+
+func TestIdleShutdownDoesNotWaitOutAnotherConnectionsLock(t *testing.T) {
+	t.Parallel()
+	q, d := open(t), define("idle", worker.Attributes{})
+	s := q.serve(scheduler.Config{ShutdownGrace: time.Hour}, d.Handle(succeed))
+	s.drain()
+	tx, err := q.SQL().Begin()
+	require.NoError(t, err)
+	require.NoError(t, s.stop())
+	require.NoError(t, tx.Rollback())
+
+	q.serve(scheduler.Config{}, d.Handle(succeed))
+	q.await(q.enqueue(d, item{}), store.Done)
+}
+
+func TestOwnerReplacesItsLockFileIfItIsRemoved(t *testing.T) {
+	t.Parallel()
+	q, d := open(t), define("kept", worker.Attributes{})
+	q.serve(scheduler.Config{}, d.Handle(succeed)).drain()
+	observer := openAt(t, q.Path(), time.Time{})
+	require.NoError(t, os.RemoveAll(q.Path()+"-laneway"))
+	eventually(t, "the owner to be seen alive", func() bool { return observer.overview().Worker("kept").Owner != nil })
+}
