@@ -56,6 +56,10 @@ func (r *round) loadCrons(stored []store.Cron) {
 	}
 }
 
+// maxSetBack is how far the clock may go back with no tick repeated. Beyond it the clock is
+// taken to have been wrong, and waiting for it would silence an entry for as long.
+const maxSetBack = 24 * time.Hour
+
 // fireCrons fires each entry whose tick has come, once however many ticks have passed.
 func (r *round) fireCrons() {
 	for _, entry := range r.crons {
@@ -71,6 +75,8 @@ func (r *round) fireCrons() {
 			}
 		case every > 0 && next.Sub(r.now) > every:
 			// The clock has gone back, which an interval need not wait out.
+			next = entry.schedule.next(r.now)
+		case r.tick && next.Sub(r.now) > maxSetBack && next.After(entry.schedule.next(r.now.Add(maxSetBack))):
 			next = entry.schedule.next(r.now)
 		}
 		if !next.Equal(entry.next) {

@@ -137,3 +137,15 @@ func TestOnlyTheOwnerFiresChangesOrRemovesEntries(t *testing.T) {
 	require.Len(t, q.crons(), 1)
 	assert.Equal(t, "@every 10m", q.crons()[0].Schedule)
 }
+
+func TestEntryRecoversFromAClockThatWasYearsAhead(t *testing.T) {
+	t.Parallel()
+	q, d := openFake(t, "2036-06-01T12:00:00Z"), define("report", worker.Attributes{})
+	config := crons(d.Cron("hourly", "@hourly", item{}))
+	s := q.serve(config, d.Handle(succeed))
+	s.drain()
+	require.NoError(t, s.stop())
+	q.now.Add(int64(-10 * 365 * 24 * time.Hour))
+	q.serve(config, d.Handle(succeed)).advance(time.Hour)
+	assert.EqualValues(t, 1, q.counts("report").Done)
+}
