@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // Progress is how far a job has come, in units of its own choosing.
@@ -54,6 +55,7 @@ func (db *DB) Note(ctx context.Context, claim *Claim, notes Notes) error {
 
 // SaveCheckpoint stores what the job's next attempt resumes from. A checkpoint that differs
 // from the last shows that the job advances, so it clears the job's count of crashes.
+// It is saved even if ctx has ended.
 func (db *DB) SaveCheckpoint(ctx context.Context, claim *Claim, checkpoint []byte) error {
 	if len(checkpoint) > db.maxArgs {
 		return errorOf(ErrTooLarge, "the checkpoint takes %d bytes, over the limit of %d", len(checkpoint), db.maxArgs)
@@ -61,11 +63,28 @@ func (db *DB) SaveCheckpoint(ctx context.Context, claim *Claim, checkpoint []byt
 	const upsert = `
 		INSERT INTO laneway_notes (job, checkpoint) VALUES (?1, ?2)
 		ON CONFLICT DO UPDATE SET checkpoint = ?2 WHERE checkpoint IS NOT ?2`
-	return db.writeFor(ctx, claim, func(t *txn) {
-		if t.exec(upsert, claim.ID, checkpoint) > 0 {
-			t.exec(`UPDATE laneway_jobs SET crashes = 0 WHERE id = ? AND crashes > 0`, claim.ID)
-		}
+	return outwaitLock(ctx, func(ctx context.Context) error {
+		return db.writeFor(ctx, claim, func(t *txn) {
+			if t.exec(upsert, claim.ID, checkpoint) > 0 {
+				t.exec(`UPDATE laneway_jobs SET crashes = 0 WHERE id = ? AND crashes > 0`, claim.ID)
+			}
+		})
 	})
+}
+
+// attemptPatience is how long a handler's own write waits for the lock. Giving up costs the job
+// an attempt, so it is long; it is not endless, because the handler itself may hold the lock.
+const attemptPatience = 2 * time.Minute
+
+// outwaitLock tries a write once, and again while the file is locked and ctx lasts. The write
+// never sees ctx end, because a commit that succeeded could then be reported as cancelled.
+func outwaitLock(ctx context.Context, write func(context.Context) error) error {
+	for start := time.Now(); ; {
+		err := write(context.WithoutCancel(ctx))
+		if !errors.Is(err, ErrLocked) && !isBusy(err) || ctx.Err() != nil || time.Since(start) >= attemptPatience {
+			return err
+		}
+	}
 }
 
 // Checkpoint returns a job's last checkpoint, or nil if it has none.
@@ -81,14 +100,16 @@ func (db *DB) Complete(ctx context.Context, claim *Claim, writes func(*sql.Tx) e
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	// With ctx, a commit that succeeded could be reported as cancelled.
-	ctx = context.WithoutCancel(ctx)
-	tx, err := db.app.BeginTx(ctx, nil)
+	var tx *sql.Tx
+	err := outwaitLock(ctx, func(ctx context.Context) (err error) {
+		tx, err = db.app.BeginTx(ctx, nil)
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("begin the completion: %w", explain(err))
 	}
 	defer func() { _ = tx.Rollback() }()
-	t := &txn{db: db, ctx: ctx, sql: tx}
+	t := &txn{db: db, ctx: context.WithoutCancel(ctx), sql: tx}
 	if t.exec(`UPDATE laneway_running SET completed = 1 WHERE NOT completed AND NOT cancel AND `+whileCurrent,
 		claim.ID, claim.process, claim.token) == 0 {
 		t.fail(ErrNotCurrent)

@@ -156,7 +156,7 @@ func Resume[C, A any](ctx context.Context, job *Job[A]) (*Checkpoint[C], error) 
 func (c *Checkpoint[C]) Save(ctx context.Context, value C) error {
 	encoded, err := encode(new(encoder), &value)
 	if err == nil {
-		err = c.attempt.runtime.DB.SaveCheckpoint(context.WithoutCancel(ctx), c.attempt.claim, encoded)
+		err = c.attempt.runtime.DB.SaveCheckpoint(ctx, c.attempt.claim, encoded)
 	}
 	if err != nil {
 		return fmt.Errorf("save the checkpoint: %w", err)
