@@ -70,9 +70,13 @@ func (t *txn) removeProcess(id int64, blameless bool, crashLimit int) (recovery 
 			recovery.Dead = append(recovery.Dead, job.id)
 		}
 	}
+	t.flush()
+	// What is left now belongs to jobs whose own rows a damaged file has lost.
+	if t.exec(`DELETE FROM laneway_running WHERE process = ?`, id) > 0 {
+		t.exec(`UPDATE laneway_counts SET running = 0 WHERE worker IN (SELECT name FROM laneway_workers WHERE owner = ?)`, id)
+	}
 	t.exec(`UPDATE laneway_workers SET owner = NULL, hold = '' WHERE owner = ?`, id)
 	t.exec(`DELETE FROM laneway_processes WHERE id = ?`, id)
-	t.flush()
 	clear(t.known.workers)
 	t.changeControls()
 	return recovery

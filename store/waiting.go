@@ -51,7 +51,7 @@ func (t *txn) makeReady(spots ...spot) {
 }
 
 func (t *txn) schedule(s spot, state State) {
-	t.exec(`INSERT INTO laneway_scheduled VALUES (?, ?, ?, ?)`, s.due, s.id, s.worker, string(state))
+	t.exec(`INSERT OR REPLACE INTO laneway_scheduled VALUES (?, ?, ?, ?)`, s.due, s.id, s.worker, string(state))
 	t.countScheduled(s, state)
 }
 

@@ -78,6 +78,7 @@ func (r *Round) Take(d Definition) {
 	if t.exec(takeWorker, d.Keying, d.Attributes, d.Lane, d.Rule, d.Slots, r.process.id, d.Name) > 0 {
 		worker.keying, worker.owner = d.Keying, r.process.id
 		r.unsure = true
+		t.mendCounts(d.Name)
 	}
 }
 
