@@ -1,0 +1,54 @@
+package scheduler_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+func TestRollUpsCountByMinuteAndOutliveTheJobs(t *testing.T) {
+	t.Parallel()
+	q, a, b := openFake(t, noon), define("a", worker.Attributes{}), define("b", worker.Attributes{})
+	start := q.Now()
+	q.enqueueMany(a, items(3))
+	q.enqueueMany(b, items(5), worker.After(time.Minute))
+	q.enqueueMany(a, items(7), worker.After(3*time.Minute+time.Second))
+	q.serve(scheduler.Config{}, a.Handle(succeed), b.Handle(succeed)).advance(4 * time.Minute)
+	_, err := q.ApplyAll(t.Context(), store.Delete, store.Filter{})
+	require.NoError(t, err)
+
+	for name, want := range map[string][]int64{"": {0, 3, 5, 0, 7, 0}, "a": {0, 3, 0, 0, 7, 0}} {
+		series, err := q.Series(t.Context(), name, start.Add(-time.Minute), time.Minute, 6)
+		require.NoError(t, err)
+		var done []int64
+		for _, stats := range series {
+			done = append(done, stats.Done)
+		}
+		assert.Equal(t, want, done)
+	}
+	since, err := q.StatsSince(t.Context(), start.Add(2*time.Minute))
+	require.NoError(t, err)
+	require.Len(t, since, 1)
+	assert.EqualValues(t, 7, since["a"].Wait.Count())
+}
+
+func TestOldestWaitLooksPastPrioritiesAndKeys(t *testing.T) {
+	t.Parallel()
+	q := openFake(t, noon)
+	for name, key := range map[string][]string{"plain": nil, "keyed": {"key"}} {
+		d := define(name, worker.Attributes{ConcurrencyKey: key})
+		q.enqueue(d, item{Key: "a"}, worker.Priority(5), worker.After(-time.Second))
+		q.enqueue(d, item{Key: "b"}, worker.After(-90*time.Second))
+		q.enqueue(d, item{Key: "c"}, worker.Priority(-5), worker.After(-2*time.Second))
+		assert.Equal(t, 90*time.Second, q.overview().Worker(name).OldestWait)
+	}
+	assert.Equal(t, []scheduler.LaneStatus{{
+		Name: "default", Slots: 16, Counts: store.Counts{Ready: 6}, OldestWait: 90 * time.Second, WaitTarget: time.Minute, Late: true,
+	}}, q.overview().Lanes)
+}
