@@ -42,3 +42,8 @@ func (g *gaps) leave() {
 		time.Sleep(owed)
 	}
 }
+
+// lockPause is how long to sleep between tries for the lock: briefly at first, to fit into a busy neighbour's gaps.
+func lockPause(waited time.Duration) time.Duration {
+	return min(100*time.Microsecond+waited/200, 20*time.Millisecond)
+}

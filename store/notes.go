@@ -2,9 +2,7 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"fmt"
 	"time"
 )
 
@@ -63,65 +61,24 @@ func (db *DB) SaveCheckpoint(ctx context.Context, claim *Claim, checkpoint []byt
 	const upsert = `
 		INSERT INTO laneway_notes (job, checkpoint) VALUES (?1, ?2)
 		ON CONFLICT DO UPDATE SET checkpoint = ?2 WHERE checkpoint IS NOT ?2`
-	return outwaitLock(ctx, func(ctx context.Context) error {
-		return db.writeFor(ctx, claim, func(t *txn) {
+	for start := time.Now(); ; {
+		err := db.writeFor(context.WithoutCancel(ctx), claim, func(t *txn) {
 			if t.exec(upsert, claim.ID, checkpoint) > 0 {
 				t.exec(`UPDATE laneway_jobs SET crashes = 0 WHERE id = ? AND crashes > 0`, claim.ID)
 			}
 		})
-	})
+		if !errors.Is(err, ErrLocked) || ctx.Err() != nil || time.Since(start) >= attemptPatience {
+			return err
+		}
+	}
 }
 
 // attemptPatience is how long a handler's own write waits for the lock. Giving up costs the job
 // an attempt, so it is long; it is not endless, because the handler itself may hold the lock.
 const attemptPatience = 2 * time.Minute
 
-// outwaitLock tries a write once, and again while the file is locked and ctx lasts. The write
-// never sees ctx end, because a commit that succeeded could then be reported as cancelled.
-func outwaitLock(ctx context.Context, write func(context.Context) error) error {
-	for start := time.Now(); ; {
-		err := write(context.WithoutCancel(ctx))
-		if !errors.Is(err, ErrLocked) && !isBusy(err) || ctx.Err() != nil || time.Since(start) >= attemptPatience {
-			return err
-		}
-	}
-}
-
 // Checkpoint returns a job's last checkpoint, or nil if it has none.
 func (db *DB) Checkpoint(ctx context.Context, id int64) (checkpoint []byte, err error) {
 	err = db.read(ctx, func(t *txn) { t.row(`SELECT checkpoint FROM laneway_notes WHERE job = ?`, id)(&checkpoint) })
 	return checkpoint, err
-}
-
-// Complete commits the writes of a callback together with the completion of claim's job.
-// Once it has, the job ends as done whatever happens to its handler or its process.
-// It fails with [ErrNotCurrent] if the job has been cancelled, completed or taken over.
-func (db *DB) Complete(ctx context.Context, claim *Claim, writes func(*sql.Tx) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	var tx *sql.Tx
-	err := outwaitLock(ctx, func(ctx context.Context) (err error) {
-		tx, err = db.app.BeginTx(ctx, nil)
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("begin the completion: %w", explain(err))
-	}
-	defer func() { _ = tx.Rollback() }()
-	t := &txn{db: db, ctx: context.WithoutCancel(ctx), sql: tx}
-	if t.exec(`UPDATE laneway_running SET completed = 1 WHERE NOT completed AND NOT cancel AND `+whileCurrent,
-		claim.ID, claim.process, claim.token) == 0 {
-		t.fail(ErrNotCurrent)
-		return t.err
-	}
-	if err := writes(tx); err != nil {
-		return err
-	}
-	if err := tx.Commit(); errors.Is(err, sql.ErrTxDone) {
-		return errors.New("the completion's callback must leave the commit or rollback to Laneway")
-	} else if err != nil {
-		return fmt.Errorf("commit the completion: %w", err)
-	}
-	return nil
 }
