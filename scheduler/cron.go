@@ -65,6 +65,8 @@ func (r *round) fireCrons() {
 	for _, entry := range r.crons {
 		next, every := entry.next, entry.schedule.every()
 		switch {
+		case !next.After(r.now) && !r.CanEnqueue():
+			continue // the tick stays due until the disk has room
 		case !next.After(r.now):
 			if !r.FireCron(entry.Name, entry.batch) {
 				r.later(func() { r.log.Info("skipped a cron tick, because its last job is unfinished", "entry", entry.Name) })

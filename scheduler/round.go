@@ -84,6 +84,9 @@ func (w *workerState) rest() {
 
 // claim fills the lanes' free slots. Its cost follows the workers that have ready jobs, not the jobs.
 func (r *round) claim() {
+	if len(r.Backlogs()) > 0 && !r.CanClaim() {
+		return
+	}
 	contenders := r.contenders[:0]
 	for name, backlog := range r.Backlogs() {
 		if w := r.byName[name]; w != nil && w.owned {
