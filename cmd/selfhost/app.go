@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/config"
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+const defaultConfig = "laneway.yaml"
+
+// An app is what every command has: the global flags, the config, the database and the outputs.
+type app struct {
+	globals
+	out      *term.Output
+	messages *term.Messages
+	hurry    chan struct{} // closed by a second signal
+
+	config *config.Config // after load
+	db     *store.DB      // after open
+}
+
+// configPath returns the config that was named, or else the one in this folder, or else "".
+func (a *app) configPath() string {
+	if a.Config != "" {
+		return a.Config
+	}
+	for _, path := range []string{defaultConfig, "laneway.yml"} {
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path
+		}
+	}
+	return ""
+}
+
+func noConfig() error {
+	return errors.New("there is no " + defaultConfig + " in this folder; write one with selfhost init, or name one with --config")
+}
+
+func (a *app) load(purpose config.Purpose) (err error) {
+	if path := a.configPath(); path == "" {
+		a.config = config.Default()
+	} else if a.config, err = config.Load(path, purpose); err != nil {
+		return err
+	}
+	a.config.DB = cmp.Or(a.DB, a.config.DB)
+	return nil
+}
+
+func (a *app) storeOptions(more ...store.Option) []store.Option {
+	return slices.Concat(a.config.Store, more, []store.Option{store.MaxArgs(a.config.MaxArgs)})
+}
+
+// create opens the database, and makes it if it is not there.
+func (a *app) create(ctx context.Context) (err error) {
+	if a.db == nil {
+		a.db, err = store.Open(ctx, a.config.DB, a.storeOptions()...)
+	}
+	return err
+}
+
+// open loads the config if that is still to do, and opens a database that exists.
+func (a *app) open(ctx context.Context) (err error) {
+	if a.config == nil {
+		if err := a.load(config.ToRead); err != nil {
+			return err
+		}
+	}
+	a.db, err = store.Open(ctx, a.config.DB, a.storeOptions(store.MustExist())...)
+	switch {
+	case !errors.Is(err, store.ErrNoQueue):
+		return err
+	case a.config.Path == "" && a.DB == "":
+		return fmt.Errorf("%w, and neither does %s; name a queue with --config or --db, or begin one with selfhost init", err, defaultConfig)
+	}
+	return fmt.Errorf("%w; check the path, or create the queue with selfhost serve or selfhost enqueue", err)
+}
+
+func (a *app) close() error {
+	if a.db == nil {
+		return nil
+	}
+	return a.db.Close()
+}
+
+// knowWorker returns an error, with the nearest name, unless the config or the open database has a worker.
+func (a *app) knowWorker(ctx context.Context, name string) error {
+	names := a.config.WorkerNames()
+	if a.db != nil {
+		stored, err := a.db.Definitions(ctx)
+		if err != nil {
+			return err
+		}
+		for _, d := range stored {
+			names = append(names, d.Name)
+		}
+	}
+	if slices.Contains(names, name) {
+		return nil
+	}
+	return fmt.Errorf("there is no worker %.200q in %s%s", name, a.sources(),
+		cmp.Or(selector.Suggest(name, names), "; selfhost routes lists the workers"))
+}
+
+// sources names the files that declarations come from.
+func (a *app) sources() string {
+	switch {
+	case a.db == nil:
+		return a.config.Path
+	case a.config.Path == "":
+		return a.config.DB
+	}
+	return a.config.Path + " or " + a.config.DB
+}
+
+// print prints a result: the value under --json, and otherwise a line for people.
+func (a *app) print(value any, format string, args ...any) {
+	if a.JSON {
+		a.out.JSON(value)
+	} else {
+		a.out.Printf(format, args...)
+	}
+}
+
+// note tells people something that is no part of the result, after what has been printed.
+func (a *app) note(format string, args ...any) {
+	_ = a.out.Flush() // the last flush reports a failure
+	a.messages.Printf(format, args...)
+}
+
+// printList prints items as JSON lines or as a table, whose row for an item is what cells gives.
+// If people would see an empty table, they get the note instead.
+func printList[T any](a *app, items []T, note string, headings []string, cells func(T) []string) {
+	switch {
+	case a.JSON:
+		for _, item := range items {
+			a.out.JSON(item)
+		}
+	case len(items) == 0:
+		a.note("%s", note)
+	default:
+		table := a.out.Table(headings...)
+		for _, item := range items {
+			table.Row(cells(item)...)
+		}
+		table.End()
+	}
+}

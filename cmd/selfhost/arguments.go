@@ -1,0 +1,88 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/config"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+// prepare adapts the arguments to the parser: none at all or "help" asks for help, and a
+// negative number gets a space before it, so that it is not taken for a flag.
+func prepare(args []string) []string {
+	if len(args) == 0 || args[0] == "help" {
+		return append(slices.Clone(args[min(1, len(args)):]), "--help")
+	}
+	args = slices.Clone(args)
+	negative := regexp.MustCompile(`^-\d[\d.]*%?$`)
+	for i, arg := range args {
+		if negative.MatchString(arg) {
+			args[i] = " " + arg
+		}
+	}
+	return args
+}
+
+// A number is decimal, whatever zeros lead it.
+type number int64
+
+func (n *number) UnmarshalText(text []byte) error {
+	digits := strings.TrimSpace(string(text))
+	value, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		return fmt.Errorf("%.60q is not a whole number", digits)
+	}
+	*n = number(value)
+	return nil
+}
+
+type duration time.Duration
+
+func (d *duration) UnmarshalText(text []byte) error {
+	value, err := config.ParseDuration(string(text))
+	*d = duration(value)
+	return err
+}
+
+// A moment with no zone is in local time.
+type moment struct{ time.Time }
+
+func (m *moment) UnmarshalText(text []byte) error {
+	given := strings.Replace(strings.ToUpper(strings.TrimSpace(string(text))), " ", "T", 1)
+	for _, clock := range []string{"", "T15:04", "T15:04:05"} {
+		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700"} {
+			if t, err := time.ParseInLocation(time.DateOnly+clock+zone, given, time.Local); err == nil && t.Year() >= 1970 && t.Year() < 9000 {
+				m.Time = t
+				return nil
+			}
+		}
+	}
+	return fmt.Errorf(`%.60q is not a time from 1970 on, such as 2030-01-31T09:00:00Z, or "2030-01-31 09:00" in local time`, text)
+}
+
+type state store.State
+
+func (s *state) UnmarshalText(text []byte) error {
+	var names []string
+	for _, known := range store.States() {
+		names = append(names, string(known))
+	}
+	if *s = state(strings.ToLower(string(text))); !slices.Contains(names, string(*s)) {
+		return fmt.Errorf("%.60q is not one of %s%s", text, strings.Join(names, ", "), selector.Suggest(string(text), names))
+	}
+	return nil
+}
+
+type address string
+
+func (a *address) UnmarshalText(text []byte) error {
+	value, err := config.ParseListen(string(text))
+	*a = address(value)
+	return err
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+)
+
+// explainEvery is how often a wait looks for a reason to tell the user.
+const explainEvery = time.Second
+
+// await prints each job as it ends, and fails unless all are done.
+func (e *enqueuer) await(ctx context.Context, receipts []store.Receipt) error {
+	if len(receipts) == 0 {
+		return nil
+	}
+	overview, err := scheduler.Inspect(context.WithoutCancel(ctx), e.db)
+	if err != nil {
+		return err
+	}
+	var ended atomic.Int64
+	if len(receipts) > 1 && !term.IsTerminal(os.Stdout) {
+		defer e.messages.Progress(func() string {
+			return fmt.Sprintf("%s of %s have ended", term.Number(ended.Load()), term.Count(len(receipts), "job"))
+		})()
+	}
+	var failed []store.Job
+	for _, receipt := range receipts {
+		job, err := e.awaitJob(ctx, receipt.ID)
+		if err != nil {
+			return fmt.Errorf("%w while waiting for job %d; all that was enqueued stays so", err, receipt.ID)
+		}
+		ended.Add(1)
+		if e.JSON {
+			e.out.JSON(struct {
+				jobJSON
+				Duplicate bool `json:"duplicate"`
+			}{describeJob(overview, job), receipt.Duplicate})
+		} else {
+			e.out.Block("", job.Output)
+		}
+		_ = e.out.Flush() // the last flush reports a failure
+		if job.State != store.Done {
+			failed = append(failed, store.Job{ID: job.ID, State: job.State, Error: job.Error})
+		}
+	}
+	return notDone(failed, len(receipts))
+}
+
+func notDone(failed []store.Job, total int) error {
+	if len(failed) == 0 {
+		return nil
+	}
+	first := fmt.Sprintf("job %d is %s", failed[0].ID, failed[0].State)
+	if failed[0].State == store.Dead {
+		first += ": " + term.Clip(failed[0].Error, 500)
+	}
+	if total == 1 {
+		return fmt.Errorf("%s", first)
+	}
+	return fmt.Errorf("%s of %s did not end as done; %s", term.Number(len(failed)), term.Count(total, "job"), first)
+}
+
+// awaitJob waits for a job's end. When something keeps the job from running, it says so once.
+func (e *enqueuer) awaitJob(ctx context.Context, id int64) (store.Job, error) {
+	for {
+		spell, cancel := context.WithTimeout(ctx, explainEvery)
+		job, err := e.db.Wait(spell, id)
+		over := spell.Err() != nil
+		cancel()
+		if err == nil || !over {
+			return job, err
+		}
+		if ctx.Err() != nil {
+			return job, ctx.Err()
+		}
+		e.explain(ctx, id)
+	}
+}
+
+func (e *enqueuer) explain(ctx context.Context, id int64) {
+	job, err := e.db.Job(ctx, id)
+	if err != nil {
+		return // the wait meets the same error
+	}
+	overview, err := scheduler.Inspect(ctx, e.db)
+	if err != nil {
+		return
+	}
+	reason := overview.WaitingFor(job)
+	if reason != "" && job.State == store.Retrying {
+		reason += ", after a failure: " + term.Clip(job.Error, 500)
+	}
+	if reason != "" && reason != e.explained {
+		e.explained = reason
+		e.note("job %d is waiting for %s", id, reason)
+	}
+}
+
+// noteIfUnserved tells a person whose jobs no process is going to run.
+func (e *enqueuer) noteIfUnserved(ctx context.Context) {
+	if !e.messages.Terminal || e.db == nil {
+		return
+	}
+	overview, err := scheduler.Inspect(ctx, e.db)
+	if err != nil {
+		return
+	}
+	switch w := overview.Worker(e.placed.Name); {
+	case w == nil:
+	case w.PausedBy != "":
+		e.note("Worker %s is paused; selfhost resume %[1]s lets it run.", w.Name)
+	case w.Owner == nil && e.config.Worker(w.Name) != nil:
+		e.note("No server is running worker %s; start one with selfhost serve.", w.Name)
+	case w.Owner == nil:
+		e.note("No process is running worker %s, and the config does not have it.", w.Name)
+	}
+}

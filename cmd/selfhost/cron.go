@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/store"
+)
+
+type cronCmd struct{}
+
+func (*cronCmd) Help() string {
+	return `SKIPPED counts the ticks that found the entry's last job unfinished. An entry that is new in the config gets its next run when a server starts with it.
+
+Examples:
+
+  selfhost cron
+  selfhost cron --json | jq -r .next`
+}
+
+type cronJSON struct {
+	Name     string     `json:"name"`
+	Worker   string     `json:"worker"`
+	Schedule string     `json:"schedule"`
+	Timezone string     `json:"timezone"`
+	Last     *time.Time `json:"last"`
+	LastJob  int64      `json:"last_job,omitempty"`
+	Next     *time.Time `json:"next"`
+	Skipped  int64      `json:"skipped"`
+
+	lastText, nextText string
+}
+
+func timeOrNull(t time.Time) *time.Time {
+	if t = inRange(t); t.IsZero() {
+		return nil
+	}
+	return &t
+}
+
+func (*cronCmd) Run(ctx context.Context, a *app) error {
+	var stored []store.Cron
+	err := a.open(ctx)
+	if err == nil {
+		stored, err = a.db.Crons(ctx)
+	}
+	if err != nil && (!errors.Is(err, store.ErrNoQueue) || a.config.Path == "") {
+		return err
+	}
+	for _, entry := range a.config.Scheduler.Cron {
+		if !slices.ContainsFunc(stored, func(c store.Cron) bool { return c.Name == entry.Name && c.Worker == entry.Worker() }) {
+			stored = append(stored, store.Cron{Name: entry.Name, Worker: entry.Worker(), Schedule: entry.Schedule, Timezone: entry.Timezone})
+		}
+	}
+	slices.SortStableFunc(stored, func(x, y store.Cron) int { return strings.Compare(x.Name, y.Name) })
+	var entries []cronJSON
+	now := time.Now()
+	for _, c := range stored {
+		entries = append(entries, cronJSON{
+			Name: c.Name, Worker: c.Worker, Schedule: c.Schedule, Timezone: c.Timezone,
+			Last: timeOrNull(c.Last), LastJob: c.LastJob, Next: timeOrNull(c.Next), Skipped: c.Skipped,
+			lastText: cmp.Or(term.Relative(c.Last, now), "never"), nextText: cmp.Or(term.Moment(c.Next, now), "not served yet"),
+		})
+	}
+	headings := []string{"ENTRY", "WORKER", "SCHEDULE", "LAST RUN", ">JOB", ">SKIPPED", "NEXT RUN"}
+	printList(a, entries, "No cron entries.", headings, func(c cronJSON) []string {
+		job := "-"
+		if c.LastJob != 0 {
+			job = strconv.FormatInt(c.LastJob, 10)
+		}
+		return []string{c.Name, c.Worker, strings.TrimSpace(c.Schedule + " " + c.Timezone), c.lastText, job, term.Number(c.Skipped), c.nextText}
+	})
+	return nil
+}

@@ -1,0 +1,223 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/config"
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+type enqueueCmd struct {
+	Worker   string   `arg:"" help:"The worker that is to run the job."`
+	Args     *string  `arg:"" optional:"" name:"json" help:"The job's arguments; {} by default. With -, each line of standard input is a job's."`
+	In       duration `xor:"when" placeholder:"DURATION" help:"Run after this long, such as 90s or 3d."`
+	At       moment   `xor:"when" placeholder:"TIME" help:"Run at this time, such as 2030-01-31T09:00:00Z. With no zone it is local."`
+	Priority number   `placeholder:"N" help:"Higher goes first among this worker's jobs. The default is 0."`
+	Wait     bool     `help:"Wait for the end, print the output, and fail unless the job is done."`
+}
+
+func (*enqueueCmd) Help() string {
+	return `With -, every line is checked before any is stored.
+
+Examples:
+
+  selfhost enqueue thumbnail '{"file": "cat.png"}'
+  selfhost enqueue thumbnail '{"file": "cat.png"}' --wait
+  selfhost enqueue remind '{"user": 7}' --in 3d
+  selfhost enqueue thumbnail - < files.jsonl`
+}
+
+func (c *enqueueCmd) Validate() error {
+	if c.Priority < math.MinInt32 || c.Priority > math.MaxInt32 {
+		return fmt.Errorf("--priority must be between %d and %d", math.MinInt32, math.MaxInt32)
+	}
+	return nil
+}
+
+func (c *enqueueCmd) Run(ctx context.Context, a *app) error {
+	if err := a.load(config.ToRead); err != nil {
+		return err
+	}
+	e := &enqueuer{app: a, wait: c.Wait, options: []worker.Option{
+		worker.After(time.Duration(c.In)), worker.At(c.At.Time), worker.Priority(int(c.Priority)),
+	}}
+	if err := e.findWorker(ctx, c.Worker); err != nil {
+		return err
+	}
+	switch {
+	case c.Args == nil:
+		return e.one(ctx, "{}")
+	case *c.Args == "-":
+		return e.many(ctx)
+	}
+	return e.one(ctx, *c.Args)
+}
+
+// An enqueuer stores one worker's jobs. It creates the database only once they have passed every check.
+type enqueuer struct {
+	*app
+	definition *worker.Definition[json.RawMessage]
+	placed     store.Definition
+	options    []worker.Option
+	wait       bool
+
+	stored     atomic.Int64
+	duplicates int
+	awaited    []store.Receipt
+	explained  string // the last reason given for a wait
+}
+
+// findWorker looks in the config, and then among the workers that a program has stored.
+func (e *enqueuer) findWorker(ctx context.Context, name string) (err error) {
+	if w := e.config.Worker(name); w != nil {
+		e.definition, e.placed = w.Definition, w.Placed
+		return nil
+	}
+	if err := e.open(ctx); errors.Is(err, store.ErrNoQueue) && e.config.Path == "" {
+		return noConfig()
+	} else if err != nil && !errors.Is(err, store.ErrNoQueue) {
+		return err
+	}
+	if err := e.knowWorker(ctx, name); err != nil {
+		return err
+	}
+	if e.placed, err = e.db.Definition(ctx, name); err != nil {
+		return err
+	}
+	e.definition, err = worker.FromStored(e.placed)
+	return err
+}
+
+// store stores jobs in one transaction.
+func (e *enqueuer) store(ctx context.Context, args []json.RawMessage) ([]store.Receipt, error) {
+	batch, err := e.definition.Batch(args, e.options...)
+	if err != nil {
+		return nil, err
+	}
+	batch.Worker = e.placed // so that its lane is known before any server has run
+	if err := e.create(ctx); err != nil {
+		return nil, err
+	}
+	return e.db.Enqueue(ctx, batch)
+}
+
+func (e *enqueuer) one(ctx context.Context, text string) error {
+	args, err := checkArgs([]byte(text), e.config.MaxArgs)
+	if bad, ok := errors.AsType[*badJSON](err); ok {
+		return fmt.Errorf(`the arguments are %w; quote them for the shell, as in '{"id": 7}'`, bad)
+	} else if err != nil {
+		return err
+	}
+	receipts, err := e.store(ctx, []json.RawMessage{args})
+	switch {
+	case err != nil:
+		return err
+	case e.wait:
+		return e.await(ctx, receipts)
+	case receipts[0].Duplicate:
+		e.print(receipts[0], "merged into job %d, which is waiting with the same arguments", receipts[0].ID)
+	default:
+		e.print(receipts[0], "enqueued job %d", receipts[0].ID)
+	}
+	e.noteIfUnserved(ctx)
+	return nil
+}
+
+func (e *enqueuer) many(ctx context.Context) error {
+	if term.IsTerminal(os.Stdin) {
+		e.note("Type one JSON value per line, and end with Ctrl-D.")
+	}
+	input, err := newSpool()
+	if err != nil {
+		return err
+	}
+	defer input.close()
+	if err := e.check(ctx, input); err != nil {
+		return fmt.Errorf("%w; nothing was enqueued", err)
+	}
+	if err := e.storeAll(ctx, input); err != nil {
+		return err
+	}
+	switch total := term.Count(e.stored.Load()-int64(e.duplicates), "job"); {
+	case e.wait:
+		return e.await(ctx, e.awaited)
+	case e.JSON:
+	case e.duplicates > 0:
+		e.out.Printf("enqueued %s, and merged %s", total, term.Count(e.duplicates, "duplicate"))
+	default:
+		e.out.Printf("enqueued %s", total)
+	}
+	e.noteIfUnserved(ctx)
+	return nil
+}
+
+// check fills the spool on another goroutine, because a signal does not end a read.
+func (e *enqueuer) check(ctx context.Context, input *spool) error {
+	if !term.IsTerminal(os.Stdin) {
+		defer e.messages.Progress(func() string { return "checked " + term.Count(input.jobs.Load(), "line") })()
+	}
+	filled := make(chan error, 1)
+	go func() { filled <- input.fill(os.Stdin, e.config.MaxArgs) }()
+	select {
+	case err := <-filled:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (e *enqueuer) storeAll(ctx context.Context, input *spool) error {
+	total := input.jobs.Load()
+	if !e.JSON || !term.IsTerminal(os.Stdout) {
+		defer e.messages.Progress(func() string {
+			return fmt.Sprintf("enqueued %s of %s", term.Number(e.stored.Load()), term.Number(total))
+		})()
+	}
+	for chunk, err := range input.chunks() {
+		var receipts []store.Receipt
+		if err == nil {
+			receipts, err = e.store(ctx, chunk.args)
+		}
+		if err != nil {
+			return e.stoppedAt(chunk, total, err)
+		}
+		e.record(receipts)
+	}
+	return nil
+}
+
+func (e *enqueuer) record(receipts []store.Receipt) {
+	e.stored.Add(int64(len(receipts)))
+	for _, receipt := range receipts {
+		if receipt.Duplicate {
+			e.duplicates++
+		}
+		if e.wait {
+			e.awaited = append(e.awaited, receipt)
+		} else if e.JSON {
+			e.out.JSON(receipt)
+		}
+	}
+	_ = e.out.Flush() // the jobs are stored whether or not anyone reads on
+}
+
+// stoppedAt says exactly how far a bulk enqueue came, so that the rest can be sent again.
+func (e *enqueuer) stoppedAt(failed chunk, total int64, cause error) error {
+	stored := e.stored.Load()
+	switch {
+	case errors.Is(cause, store.ErrOutcomeUnknown):
+		return fmt.Errorf("%w; enqueued %d of %d jobs, and perhaps the %d from line %d on", cause, stored, total, len(failed.args), failed.line)
+	case stored == 0:
+		return fmt.Errorf("%w; nothing was enqueued", cause)
+	}
+	return fmt.Errorf("%w; enqueued %d of %d jobs; for the rest, send the input again from line %d (tail -n +%[4]d)", cause, stored, total, failed.line)
+}

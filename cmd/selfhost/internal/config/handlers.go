@@ -1,0 +1,63 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/command"
+	"github.com/laneway/laneway/worker/webhook"
+)
+
+var errNotVariable = errors.New("must be the name of an environment variable, such as NOTIFY_SECRET, with no $; the secret goes in that variable")
+
+type runFunc = func(context.Context, *worker.RawJob) error
+
+// handler prepares a worker's command or webhook on this machine. Commands inherit none of the secrets.
+func (r *reader) handler(p place, spec *workerSpec, secrets []string) runFunc {
+	if spec.command == nil {
+		return r.webhookHandler(p, spec)
+	}
+	run, err := r.commandHandler(*spec.command, secrets)
+	if err != nil {
+		r.refuse(p.at("command"), r.lineOf(p.at("command")), "%v", err)
+	}
+	return run
+}
+
+func (r *reader) commandHandler(spec command.Spec, secrets []string) (runFunc, error) {
+	path, err := filepath.Abs(r.config.Path)
+	if err != nil {
+		return nil, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	// With these and LANEWAY_DB, a command can enqueue from any folder, and wherever selfhost is installed.
+	spec.Dir, spec.Hide, spec.Env = filepath.Dir(path), secrets, []string{"LANEWAY_CONFIG=" + path, "LANEWAY_BIN=" + self}
+	return command.New(spec)
+}
+
+func (r *reader) webhookHandler(p place, spec *workerSpec) runFunc {
+	run, err := webhook.New(webhook.Spec{URL: spec.url})
+	if err != nil {
+		r.refuse(p.at("url"), r.lineOf(p.at("url")), "%v", err)
+	}
+	if spec.secretEnv == "" {
+		return run
+	}
+	p = p.at("secret_env")
+	secret := strings.TrimSpace(os.Getenv(spec.secretEnv))
+	if secret == "" {
+		r.refuse(p, r.lineOf(p), `the variable %s is not set, so requests would go unsigned; set it to a secret from "openssl rand -base64 32"`, spec.secretEnv)
+	} else if err == nil {
+		if run, err = webhook.New(webhook.Spec{URL: spec.url, Secret: secret}); err != nil {
+			r.refuse(p, r.lineOf(p), "%s: %v", spec.secretEnv, err)
+		}
+	}
+	return run
+}

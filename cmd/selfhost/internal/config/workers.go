@@ -1,0 +1,221 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/command"
+	"github.com/laneway/laneway/worker/selector"
+)
+
+const (
+	kindWorker     = "worker"
+	webhookTimeout = time.Minute
+)
+
+// A workerSpec is what the file says of a worker. One that extends another starts as a copy of that one's.
+type workerSpec struct {
+	attributes     worker.Attributes
+	external       *bool
+	command        *command.Spec
+	url, secretEnv string
+}
+
+func (w *workerSpec) fields() map[string]field {
+	a := &w.attributes
+	return map[string]field{
+		"extends":                          into(new(string), text),
+		"command":                          into(&w.command, commandSpec),
+		"url":                              into(&w.url, text),
+		"secret_env":                       into(&w.secretEnv, variableName),
+		"feature_category":                 into(&a.Category, text),
+		"urgency":                          into(&a.Urgency, text),
+		"resource_boundary":                into(&a.Boundary, text),
+		"has_external_dependencies":        into(&w.external, optionalBoolean),
+		"tags":                             into(&a.Tags, words),
+		"retries":                          into(&a.Retries, retries),
+		"retry_delay":                      into(&a.RetryDelay, retryDelay),
+		"timeout":                          into(&a.Timeout, positiveOr("none", worker.NoTimeout)),
+		"idempotent":                       into(&a.Idempotent, boolean),
+		"deduplicate":                      into(&a.Deduplicate, text),
+		"deduplicate_on":                   into(&a.DeduplicateOn, words),
+		"concurrency_limit":                into(&a.ConcurrencyLimit, integer),
+		"max_concurrency_limit_percentage": into(&a.MaxConcurrencyLimitPercentage, share),
+		"concurrency_key":                  into(&a.ConcurrencyKey, words),
+		"rate_limit":                       into(&a.RateLimit, rate),
+		"pause_control":                    into(&a.PauseControl, text),
+		"skip_secondary":                   into(&a.SkipSecondary, boolean),
+	}
+}
+
+func (w *workerSpec) runs() bool { return w.command != nil || w.url != "" }
+
+// completed returns the attributes with a url worker's own defaults.
+func (w *workerSpec) completed() worker.Attributes {
+	a := w.attributes
+	if w.url != "" {
+		a.External, a.Timeout = true, cmp.Or(a.Timeout, webhookTimeout)
+	}
+	if w.external != nil {
+		a.External = *w.external
+	}
+	return a
+}
+
+// A family is the workers section, while extends is being followed.
+type family struct {
+	*reader
+	nodes    map[string]*yaml.Node
+	specs    map[string]*workerSpec // nil while a worker's ancestors are being read
+	extended map[string]bool
+}
+
+func (r *reader) readWorkers(n *yaml.Node) {
+	declared := r.declarations(kindWorker, "workers", n)
+	f := family{r, map[string]*yaml.Node{}, map[string]*workerSpec{}, map[string]bool{}}
+	for _, e := range declared {
+		f.nodes[e.key] = e.value
+	}
+	var secrets []string
+	for _, e := range declared {
+		if name := f.spec(e.key).secretEnv; name != "" {
+			secrets = append(secrets, name)
+		}
+	}
+	for _, e := range declared {
+		p, spec := place{kindWorker, e.key, ""}, f.specs[e.key]
+		if !spec.runs() && f.extended[e.key] {
+			continue // it only lends its settings
+		}
+		w := Worker{Definition: worker.Define[json.RawMessage](e.key, spec.completed())}
+		if r.checkAction(p, spec) && r.purpose == ToServe {
+			w.run = r.handler(p, spec, secrets)
+		}
+		r.config.Workers = append(r.config.Workers, w)
+	}
+}
+
+// spec reads a worker once, after those that it extends. It returns nil if it meets a circle.
+func (f family) spec(name string) *workerSpec {
+	if spec, begun := f.specs[name]; begun {
+		return spec
+	}
+	f.specs[name] = nil
+	p := place{kindWorker, name, ""}
+	entries := f.entries(p, "its settings", f.nodes[name])
+	own := map[string]entry{}
+	for _, e := range entries {
+		if !isNull(e.value) {
+			own[e.key] = e
+		}
+	}
+	spec := new(workerSpec)
+	if extends := own["extends"]; extends.value != nil && extends.value.Kind == yaml.ScalarNode {
+		f.inherit(p, spec, extends)
+	}
+	// A worker's own way to run replaces the one that it inherits.
+	if own["command"].value != nil {
+		spec.url, spec.secretEnv = "", ""
+	}
+	if own["url"].value != nil {
+		spec.command = nil
+	}
+	f.fill(p, entries, spec.fields())
+	f.specs[name] = spec
+	return spec
+}
+
+func (f family) inherit(p place, spec *workerSpec, extends entry) {
+	name := extends.value.Value
+	if f.nodes[name] == nil {
+		f.refuse(p.at("extends"), extends.line, "it extends %.200q, which is not a worker in this file%s",
+			name, selector.Suggest(name, slices.Collect(maps.Keys(f.nodes))))
+	} else if parent := f.spec(name); parent == nil {
+		f.refuse(p.at("extends"), extends.line, "it extends %.200q, which leads back to it; break the circle", name)
+	} else {
+		*spec, f.extended[name] = *parent, true
+		for key := range spec.fields() {
+			from := place{kindWorker, name, key}
+			f.lines[p.at(key)], f.refused[p.at(key)] = f.lines[from], f.refused[from]
+		}
+		return
+	}
+	// What it lacks may be what it was to inherit.
+	f.refused[p.at("feature_category")], f.refused[p.at("command")] = true, true
+}
+
+// checkAction reports whether a worker has exactly one way to run.
+func (r *reader) checkAction(p place, spec *workerSpec) bool {
+	switch {
+	case r.refused[p]: // none of its settings could be read
+		r.refused[p.at("feature_category")] = true
+	case r.refused[p.at("command")], r.refused[p.at("url")]:
+	case !spec.runs():
+		r.refuse(p.at("command"), r.lineOf(p), "it has nothing to run; give it a command or a url")
+	case spec.command != nil && spec.url != "":
+		r.refuse(p.at("url"), r.lineOf(p.at("url")), "it has both a command and a url; keep one")
+	case spec.command != nil && spec.secretEnv != "":
+		r.refuse(p.at("secret_env"), r.lineOf(p.at("secret_env")),
+			"secret_env signs the requests of a url worker, and no command can read that variable; remove it here")
+	default:
+		return true
+	}
+	return false
+}
+
+func commandSpec(n *yaml.Node) (*command.Spec, error) {
+	switch n.Kind {
+	case yaml.ScalarNode:
+		return &command.Spec{Shell: n.Value}, nil
+	case yaml.SequenceNode:
+		argv, err := list(n)
+		return &command.Spec{Argv: argv}, err
+	}
+	return nil, mustBe("a list, such as [./run.sh, --fast], or text for the shell", n)
+}
+
+// variableName does not repeat a bad value, which may be the secret itself.
+func variableName(n *yaml.Node) (string, error) {
+	unfit := func(r rune) bool {
+		return r != '_' && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9')
+	}
+	if n.Value == "" || strings.ContainsFunc(n.Value, unfit) || strings.HasPrefix(n.Value, "whsec_") {
+		return "", errNotVariable
+	}
+	return n.Value, nil
+}
+
+func optionalBoolean(n *yaml.Node) (*bool, error) {
+	value, err := boolean(n)
+	return &value, err
+}
+
+func retries(n *yaml.Node) (int, error) {
+	count, err := atLeast(0)(n)
+	return cmp.Or(count, worker.NoRetries), err
+}
+
+func retryDelay(n *yaml.Node) (func(int) time.Duration, error) {
+	delay, err := duration(n)
+	return func(int) time.Duration { return delay }, err
+}
+
+// rate also takes periods that only the config knows, as in 1000/day.
+func rate(n *yaml.Node) (string, error) {
+	given, err := text[string](n)
+	count, period, ok := strings.Cut(given, "/")
+	if !ok {
+		return given, err
+	}
+	if period = strings.TrimSpace(period); unit(period) != 0 {
+		period = "1" + period
+	}
+	return count + "/" + goDuration(period), nil
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+)
+
+type jobsCmd struct {
+	List   listCmd   `cmd:"" default:"withargs" help:"List jobs, newest first."`
+	Show   showCmd   `cmd:"" help:"Show a job's arguments, attempts and output, and why it waits."`
+	Retry  retryCmd  `cmd:"" help:"Run failed, cancelled or scheduled jobs now."`
+	Cancel cancelCmd `cmd:"" help:"End waiting jobs, and stop running ones."`
+	Delete deleteCmd `cmd:"" help:"Remove jobs that are not running."`
+}
+
+type filterFlags struct {
+	State  state   `placeholder:"STATE" help:"scheduled, ready, running, retrying, done, dead, cancelled or skipped."`
+	Worker *string `placeholder:"WORKER" help:"Only this worker's jobs."`
+}
+
+// filter opens the database, and refuses a worker that it does not know.
+func (f filterFlags) filter(ctx context.Context, a *app) (store.Filter, error) {
+	filter := store.Filter{State: store.State(f.State)}
+	if err := a.open(ctx); err != nil || f.Worker == nil {
+		return filter, err
+	}
+	filter.Worker = *f.Worker
+	return filter, a.knowWorker(ctx, filter.Worker)
+}
+
+type listCmd struct {
+	filterFlags
+	Limit number `default:"50" placeholder:"N" help:"How many at most; 50 by default, and 0 for all."`
+}
+
+func (*listCmd) Help() string {
+	return `Examples:
+
+  selfhost jobs list --state dead
+  selfhost jobs list --worker thumbnail --limit 0 --json | jq .args`
+}
+
+func (c *listCmd) Validate() error {
+	if c.Limit < 0 {
+		return errors.New("--limit must be a count, or 0 for all")
+	}
+	return nil
+}
+
+func (c *listCmd) Run(ctx context.Context, a *app) error {
+	filter, err := c.filter(ctx, a)
+	if err != nil {
+		return err
+	}
+	if c.Limit > 0 {
+		filter.Limit = int(c.Limit) + 1 // one more shows whether there are more
+	}
+	overview, err := scheduler.Inspect(ctx, a.db)
+	if err != nil {
+		return err
+	}
+	table := a.out.Table(">ID", "WORKER", "LANE", "STATE", ">ATTEMPTS", "WHEN", "ARGS", "DETAIL")
+	var listed number
+	var more bool
+	for job, err := range a.db.Jobs(ctx, filter) {
+		if err != nil {
+			return err
+		}
+		if more = listed == c.Limit && c.Limit > 0; more || a.out.Failed() {
+			break
+		}
+		listed++
+		if j := describeJob(overview, job); a.JSON {
+			a.out.JSON(j)
+		} else {
+			table.Row(j.cells(overview.Now)...)
+		}
+	}
+	switch {
+	case listed == 0 && !a.JSON:
+		a.note("No jobs.")
+	case !a.JSON:
+		table.End()
+	}
+	if more {
+		a.note("These are the newest %d; --limit 0 lists all.", listed)
+	}
+	return nil
+}
+
+// jobJSON has the fields of a job in the HTTP API.
+type jobJSON struct {
+	ID          int64           `json:"id"`
+	Worker      string          `json:"worker"`
+	Lane        string          `json:"lane"`
+	State       store.State     `json:"state"`
+	Args        json.RawMessage `json:"args"`
+	DamagedArgs string          `json:"damaged_args,omitempty"`
+	Priority    int             `json:"priority"`
+	Attempts    int             `json:"attempts"`
+	Crashes     int             `json:"crashes"`
+	Cron        string          `json:"cron,omitempty"`
+	Enqueued    time.Time       `json:"enqueued_at"`
+	Due         time.Time       `json:"due_at"`
+	Started     time.Time       `json:"started_at,omitzero"`
+	Ended       time.Time       `json:"ended_at,omitzero"`
+	Error       string          `json:"error"`
+	Output      string          `json:"output"`
+	Progress    *store.Progress `json:"progress,omitempty"`
+	Cancelling  bool            `json:"cancelling,omitempty"`
+	WaitingFor  string          `json:"waiting_for"`
+	Failures    []store.Failure `json:"failures,omitzero"`
+}
+
+func describeJob(overview *scheduler.Overview, job store.Job) jobJSON {
+	j := jobJSON{
+		ID: job.ID, Worker: job.Worker, State: job.State, Priority: job.Priority, Attempts: job.Attempts, Crashes: job.Crashes, Cron: job.Cron,
+		Enqueued: inRange(job.Enqueued), Due: inRange(job.Due), Started: inRange(job.Started), Ended: inRange(job.Ended),
+		Error: job.Error, Output: job.Output, Progress: job.Progress, Cancelling: job.Cancelling, WaitingFor: overview.WaitingFor(job),
+	}
+	if w := overview.Worker(job.Worker); w != nil {
+		j.Lane = w.Lane
+	}
+	if json.Valid(job.Args) && utf8.Valid(job.Args) {
+		j.Args = job.Args
+	} else {
+		j.DamagedArgs = string(job.Args)
+	}
+	return j
+}
+
+// inRange drops a damaged time, which JSON could not hold.
+func inRange(t time.Time) time.Time {
+	if t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
+
+func (j *jobJSON) argsText() string { return cmp.Or(string(j.Args), "damaged: "+j.DamagedArgs) }
+
+func (j *jobJSON) progressText() string {
+	switch p := j.Progress; {
+	case p == nil:
+		return ""
+	case p.Total <= 0:
+		return term.Number(p.Done)
+	default:
+		return fmt.Sprintf("%s of %s (%.0f%%)", term.Number(p.Done), term.Number(p.Total), 100*float64(p.Done)/float64(p.Total))
+	}
+}
+
+func (j *jobJSON) cells(now time.Time) []string {
+	var detail string
+	switch {
+	case j.Cancelling:
+		detail = "being cancelled"
+	case j.State == store.Dead, j.State == store.Retrying:
+		detail = j.Error
+	case j.State == store.Done, j.State == store.Scheduled:
+	case j.WaitingFor != "":
+		detail = "waiting for " + j.WaitingFor
+	default:
+		detail = j.progressText()
+	}
+	when := cmp.Or(j.Ended, j.Started, j.Due)
+	return []string{
+		strconv.FormatInt(j.ID, 10), j.Worker, j.Lane, string(j.State), strconv.Itoa(j.Attempts),
+		term.Relative(when, now), term.Clip(j.argsText(), 32), term.Clip(detail, 70),
+	}
+}

@@ -1,0 +1,121 @@
+// Selfhost runs a Laneway queue whose workers are commands and webhooks, and inspects and steers
+// any Laneway queue through its file. Run selfhost --help, or see docs/cli.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/config"
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+)
+
+// version is set by the linker in a release.
+var version string
+
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+	// maxFaultsShown keeps the wrong file, given as a config, from filling the screen.
+	maxFaultsShown = 1000
+)
+
+type commandLine struct {
+	globals
+
+	Init  initCmd  `cmd:"" group:"Set up and run" help:"Write a starter config."`
+	Check checkCmd `cmd:"" group:"Set up and run" help:"Validate the config."`
+	Serve serveCmd `cmd:"" group:"Set up and run" help:"Run jobs, and serve the dashboard and the HTTP API."`
+
+	Enqueue enqueueCmd `cmd:"" group:"Jobs" help:"Add a job, or one for each line of input."`
+	Jobs    jobsCmd    `cmd:"" group:"Jobs" help:"List, show, retry, cancel and delete jobs."`
+
+	Status statusCmd `cmd:"" group:"Inspect" help:"Show each lane's slots, backlog and oldest wait."`
+	Routes routesCmd `cmd:"" group:"Inspect" help:"Show each worker's lane, and the rule that chose it."`
+	Cron   cronCmd   `cmd:"" group:"Inspect" help:"Show each cron entry's last and next run."`
+
+	Pause  pauseCmd  `cmd:"" group:"Steer" help:"Stop workers from starting jobs, or list the paused ones."`
+	Resume resumeCmd `cmd:"" group:"Steer" help:"Let paused workers start jobs again."`
+	Limit  limitCmd  `cmd:"" group:"Steer" help:"Override a worker's concurrency limit, or list the limits."`
+	Flag   flagCmd   `cmd:"" group:"Steer" help:"Override a flag, or list the flags."`
+}
+
+type globals struct {
+	Config  string           `short:"c" env:"LANEWAY_CONFIG" placeholder:"FILE" help:"The config. By default, laneway.yaml if there is one."`
+	DB      string           `name:"db" env:"LANEWAY_DB" placeholder:"FILE" help:"The database. By default the config's, or laneway.db."`
+	JSON    bool             `name:"json" help:"Print one JSON object per line."`
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+const description = `Laneway: background jobs in one SQLite file.
+
+To begin:
+
+  selfhost init
+  selfhost serve
+  selfhost enqueue hello '{"name": "Ada"}' --wait`
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	var line commandLine
+	parser := kong.Must(&line, kong.Name("selfhost"), kong.Description(description),
+		kong.Vars{"version": "selfhost " + fullVersion()}, kong.WithHyphenPrefixedParameters(true),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
+	a := &app{out: term.NewOutput(os.Stdout), messages: term.NewMessages(os.Stderr)}
+	parsed, err := parser.Parse(prepare(args))
+	if err != nil {
+		command := "selfhost"
+		if failure, ok := errors.AsType[*kong.ParseError](err); ok && failure.Context.Selected() != nil {
+			command = failure.Context.Selected().FullPath()
+		}
+		a.messages.Printf("selfhost: %v", err)
+		a.messages.Printf("Run %q for help.", command+" --help")
+		return exitUsage
+	}
+	a.globals = line.globals
+	ctx := a.watchSignals()
+	parsed.BindTo(ctx, (*context.Context)(nil))
+	err = errors.Join(parsed.Run(a), a.close())
+	// A reader such as head that has seen enough is no failure.
+	if failure := a.out.Flush(); err == nil && !errors.Is(failure, syscall.EPIPE) {
+		err = failure
+	}
+	if err == nil {
+		return 0
+	}
+	a.complain(err)
+	if errors.Is(err, context.Canceled) {
+		return exitInterrupted
+	}
+	return exitFailure
+}
+
+func (a *app) complain(err error) {
+	faults, ok := errors.AsType[config.Faults](err)
+	if !ok {
+		a.messages.Printf("selfhost: %v", inWords(err))
+	}
+	for _, fault := range faults[:min(len(faults), maxFaultsShown)] {
+		a.messages.Printf("%v", fault)
+	}
+	if more := len(faults) - maxFaultsShown; more > 0 {
+		a.messages.Printf("and %s", term.Count(more, "more fault"))
+	}
+}
+
+func fullVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/config"
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+type serveCmd struct {
+	Only      *string     `placeholder:"SELECTOR" help:"Run only the workers that match."`
+	Listen    address     `placeholder:"ADDR" help:"The dashboard's and the API's address, or off. By default the config's, or 127.0.0.1:7480."`
+	Drain     bool        `help:"Exit once nothing runs and nothing can start. Listens only if --listen is given."`
+	LogFormat *string     `enum:"text,json" placeholder:"FORMAT" help:"text or json. --json also gives json."`
+	LogLevel  *slog.Level `placeholder:"LEVEL" help:"debug, info, warn or error."`
+}
+
+func (*serveCmd) Help() string {
+	return `Ctrl-C or SIGTERM lets running jobs finish, for up to 8 s by default, and puts the rest back. A second one cuts the wait short. A second server on the same file stands by, and takes over when the first ends.
+
+Examples:
+
+  selfhost serve
+  selfhost serve --only resource_boundary=memory --listen off
+  selfhost serve --drain
+  selfhost serve --db app.db    # only the dashboard, for a Go program's queue`
+}
+
+func (c *serveCmd) Run(ctx context.Context, a *app) error {
+	if err := a.load(config.ToServe); err != nil {
+		return err
+	}
+	if err := c.override(a); err != nil {
+		return err
+	}
+	log := a.messages.Logger(a.config.LogJSON, a.config.LogLevel)
+	a.config.Scheduler.Logger = log
+	site, err := newSite(a.config.Listen, log)
+	if err != nil {
+		return err
+	}
+	defer site.close()
+	if err := a.create(ctx); err != nil {
+		return err
+	}
+	if err := site.serve(a); err != nil {
+		return err
+	}
+	if len(a.config.Workers) == 0 {
+		// A scheduler would prune the jobs of the file's own program by this one's retention.
+		log.Info("running no jobs, because there are no workers in a config", "database", a.db.Path())
+		<-ctx.Done()
+		return nil
+	}
+	s, err := scheduler.New(a.db, a.config.Scheduler, a.config.Handlers()...)
+	if err != nil {
+		return err
+	}
+	go func() {
+		<-a.hurry
+		s.Interrupt()
+	}()
+	if c.Drain {
+		return drain(ctx, a, s)
+	}
+	if err := s.Run(ctx); err != nil {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// override puts the flags over the config, and refuses a server that would have nothing to do.
+func (c *serveCmd) override(a *app) error {
+	settings := a.config
+	if c.Drain {
+		settings.Listen = config.ListenOff
+	}
+	settings.Listen = cmp.Or(string(c.Listen), settings.Listen)
+	settings.LogJSON = settings.LogJSON || a.JSON
+	if c.LogFormat != nil {
+		settings.LogJSON = *c.LogFormat == "json"
+	}
+	if c.LogLevel != nil {
+		settings.LogLevel = *c.LogLevel
+	}
+	if len(settings.Workers) == 0 && (a.DB == "" && settings.Path == "" || c.Drain || settings.Listen == config.ListenOff) {
+		if settings.Path == "" {
+			return noConfig()
+		}
+		return fmt.Errorf("%s has no workers, so there is nothing to run; add one under workers", settings.Path)
+	}
+	if c.Only == nil {
+		return nil
+	}
+	if settings.Scheduler.Only = *c.Only; *c.Only == "" {
+		return errors.New(`--only is empty; give a selector, such as urgency=high or "*"`)
+	}
+	_, err := scheduler.Check(settings.Scheduler, settings.Handlers()...)
+	if faults, ok := errors.AsType[worker.Faults](err); ok {
+		return fmt.Errorf("--only: %s", strings.TrimPrefix(faults[0].Reason, "only: "))
+	}
+	return err
+}
+
+// drain runs the scheduler until it is at rest, and logs what it did and what is left.
+func drain(ctx context.Context, a *app, s *scheduler.Scheduler) error {
+	before, err := tally(ctx, a.db)
+	if err != nil {
+		return err
+	}
+	stopProgress := a.messages.Progress(func() string {
+		now, err := tally(ctx, a.db)
+		if err != nil {
+			return ""
+		}
+		return fmt.Sprintf("draining: %s done, %s running, %s ready",
+			term.Number(now.attempts.Done-before.attempts.Done), term.Number(now.jobs.Running), term.Number(now.jobs.Ready))
+	})
+	serving, stop := context.WithCancel(ctx)
+	defer stop()
+	drained := make(chan error, 1)
+	go func() {
+		_, err := s.Drain(serving)
+		drained <- err
+		stop()
+	}()
+	err = s.Run(serving)
+	stopProgress()
+	if err != nil {
+		return err
+	}
+	if <-drained != nil {
+		return fmt.Errorf("%w before the queue was drained", context.Canceled)
+	}
+	after, err := tally(context.WithoutCancel(ctx), a.db)
+	if err != nil {
+		return err
+	}
+	a.config.Scheduler.Logger.Info("drained",
+		"done", after.attempts.Done-before.attempts.Done, "dead", after.attempts.Dead-before.attempts.Dead,
+		"still_waiting", after.jobs.Ready+after.jobs.Scheduled+after.jobs.Retrying)
+	return nil
+}
+
+type totals struct {
+	jobs     store.Counts
+	attempts store.Stats
+}
+
+func tally(ctx context.Context, db *store.DB) (sum totals, err error) {
+	workers, err := db.Workers(ctx)
+	for _, w := range workers {
+		sum.jobs.Add(w.Counts)
+		sum.attempts.Add(&w.Stats)
+	}
+	return sum, err
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+)
+
+type showCmd struct {
+	ID number `arg:"" help:"The job's id."`
+}
+
+func (*showCmd) Help() string {
+	return `Examples:
+
+  selfhost jobs show 42
+  selfhost jobs show 42 --json | jq -r .output`
+}
+
+func (c *showCmd) Run(ctx context.Context, a *app) error {
+	if err := a.open(ctx); err != nil {
+		return err
+	}
+	job, err := a.db.Job(ctx, int64(c.ID))
+	if err != nil {
+		return err
+	}
+	failures, err := a.db.Failures(ctx, job.ID)
+	if err != nil {
+		return err
+	}
+	overview, err := scheduler.Inspect(ctx, a.db)
+	if err != nil {
+		return err
+	}
+	j := describeJob(overview, job)
+	j.Failures = []store.Failure{}
+	for _, failure := range failures {
+		failure.At = inRange(failure.At)
+		j.Failures = append(j.Failures, failure)
+	}
+	if a.JSON {
+		a.out.JSON(j)
+	} else {
+		j.show(a.out, overview.Now)
+	}
+	return nil
+}
+
+func (j *jobJSON) show(out *term.Output, now time.Time) {
+	field := func(name, value string) {
+		if value != "" {
+			out.Printf("%-12s %s", name+":", value)
+		}
+	}
+	unlessZero := func(n int) string {
+		if n == 0 {
+			return ""
+		}
+		return strconv.Itoa(n)
+	}
+	state := string(j.State)
+	if j.Cancelling {
+		state += ", and being cancelled"
+	}
+	field("Job", fmt.Sprint(j.ID))
+	field("Worker", j.Worker)
+	field("Lane", j.Lane)
+	field("State", state)
+	field("Waiting for", j.WaitingFor)
+	field("Progress", j.progressText())
+	field("Args", j.argsText())
+	field("Priority", unlessZero(j.Priority))
+	field("Cron entry", j.Cron)
+	field("Attempts", strconv.Itoa(j.Attempts))
+	field("Crashes", unlessZero(j.Crashes))
+	field("Enqueued", term.Moment(j.Enqueued, now))
+	if !j.Due.Equal(j.Enqueued) {
+		field("Due", term.Moment(j.Due, now))
+	}
+	field("Started", term.Moment(j.Started, now))
+	field("Ended", term.Moment(j.Ended, now))
+	if !j.Started.IsZero() && !j.Ended.IsZero() {
+		field("Ran for", term.Span(j.Ended.Sub(j.Started)))
+	}
+	for _, failure := range j.Failures {
+		out.Printf("")
+		out.Printf("Attempt %d failed at %s:", failure.Attempt, term.Moment(failure.At, now))
+		out.Block("  ", failure.Error)
+	}
+	if j.Output != "" {
+		out.Printf("")
+		out.Printf("Output:")
+		out.Block("  ", j.Output)
+	}
+}

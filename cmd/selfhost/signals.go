@@ -1,0 +1,38 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+)
+
+// watchSignals returns a context that ends with the first signal to stop. The second closes
+// a.hurry, and the third has its usual effect.
+func (a *app) watchSignals() context.Context {
+	// A reader that goes away must not kill a server, or an enqueue halfway. The signal is caught
+	// rather than ignored, because commands would inherit the ignoring.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	a.hurry = make(chan struct{})
+	go func() {
+		<-signals
+		stop()
+		<-signals
+		close(a.hurry)
+		signal.Stop(signals)
+	}()
+	return ctx
+}
+
+// inWords returns an error's text, with the user's word for the end of the context.
+func inWords(err error) string {
+	return strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted")
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/scheduler"
+)
+
+// maxHeldShown bounds the lines under the table; pause and limit list the rest.
+const maxHeldShown = 10
+
+type statusCmd struct{}
+
+func (*statusCmd) Help() string {
+	return `Examples:
+
+  selfhost status
+  selfhost status --json | jq 'select(.late)'`
+}
+
+type laneJSON struct {
+	Lane       string  `json:"lane"`
+	Slots      int     `json:"slots"`
+	Running    int64   `json:"running"`
+	Ready      int64   `json:"ready"`
+	Scheduled  int64   `json:"scheduled"`
+	Retrying   int64   `json:"retrying"`
+	Done       int64   `json:"done"`
+	Dead       int64   `json:"dead"`
+	OldestWait float64 `json:"oldest_wait_seconds"`
+	Late       bool    `json:"late"`
+	Served     bool    `json:"served"`
+
+	wait string
+}
+
+func (a *app) inspect(ctx context.Context) (*scheduler.Overview, error) {
+	if err := a.open(ctx); err != nil {
+		return nil, err
+	}
+	return scheduler.Inspect(ctx, a.db)
+}
+
+func (*statusCmd) Run(ctx context.Context, a *app) error {
+	overview, err := a.inspect(ctx)
+	if err != nil {
+		return err
+	}
+	var lanes []laneJSON
+	for _, l := range overview.Lanes {
+		lanes = append(lanes, laneJSON{
+			Lane: l.Name, Slots: l.Slots, Running: l.Counts.Running, Ready: l.Counts.Ready, Scheduled: l.Counts.Scheduled,
+			Retrying: l.Counts.Retrying, Done: l.Counts.Done, Dead: l.Counts.Dead,
+			OldestWait: l.OldestWait.Seconds(), Late: l.Late, Served: l.Served, wait: waitText(l),
+		})
+	}
+	headings := []string{"LANE", ">SLOTS", ">RUNNING", ">READY", ">SCHEDULED", ">RETRYING", ">DONE", ">DEAD", "OLDEST WAIT"}
+	printList(a, lanes, "The queue has no workers yet.", headings, func(l laneJSON) []string {
+		cells := []string{l.Lane, term.Number(l.Slots)}
+		for _, count := range []int64{l.Running, l.Ready, l.Scheduled, l.Retrying, l.Done, l.Dead} {
+			cells = append(cells, term.Number(count))
+		}
+		return append(cells, l.wait)
+	})
+	if notes := holds(overview); !a.JSON && len(notes) > 0 {
+		a.out.Block("", "\n"+strings.Join(notes, "\n"))
+	}
+	return nil
+}
+
+func waitText(l scheduler.LaneStatus) string {
+	switch {
+	case l.Counts.Ready == 0:
+		return "-"
+	case l.Late:
+		return term.Span(l.OldestWait) + ", past its target"
+	}
+	return term.Span(l.OldestWait)
+}
+
+// holds says what keeps ready jobs from starting, apart from full lanes.
+func holds(overview *scheduler.Overview) (notes []string) {
+	served := false
+	for _, w := range overview.Workers {
+		served = served || w.Owner != nil
+	}
+	if !served && len(overview.Workers) > 0 {
+		notes = append(notes, "No process is serving this queue.")
+	}
+	for _, w := range overview.Workers {
+		if reason := overview.Holding(&w); reason != "" && w.Counts.Ready > 0 && (served || w.PausedBy != "") {
+			notes = append(notes, fmt.Sprintf("%s: %s waiting for %s", w.Name, term.Count(w.Counts.Ready, "job"), reason))
+		}
+	}
+	if more := len(notes) - maxHeldShown; more > 1 {
+		notes = append(notes[:maxHeldShown], fmt.Sprintf("and %d more workers whose jobs are held", more))
+	}
+	return notes
+}
