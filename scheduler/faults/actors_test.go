@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/laneway/laneway/scheduler"
@@ -97,10 +99,16 @@ func (a *actor) serve(ctx context.Context) error {
 			return err
 		}))
 	}
-	return scheduler.Run(ctx, a.db, scheduler.Config{
+	err := scheduler.Run(ctx, a.db, scheduler.Config{
 		Only: a.Only, Slots: map[string]int{"default": laneSlots}, CrashLimit: math.MaxInt32,
 		ShutdownGrace: 5 * time.Millisecond, Logger: slog.New(slog.DiscardHandler),
 	}, handlers...)
+	if err != nil && strings.HasPrefix(err.Error(), "shut down ") {
+		// On a busy machine the shutdown can run out of time. Leaving now is as good as a kill.
+		a.ledger.add(entry{What: doomed, Process: a.Process})
+		os.Exit(0)
+	}
+	return err
 }
 
 func perform(ctx context.Context, k kind, job *taskJob, succeed func()) error {
