@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync/atomic"
@@ -62,7 +63,7 @@ func notDone(failed []store.Job, total int) error {
 		first += ": " + term.Clip(failed[0].Error, 500)
 	}
 	if total == 1 {
-		return fmt.Errorf("%s", first)
+		return errors.New(first)
 	}
 	return fmt.Errorf("%s of %s did not end as done; %s", term.Number(len(failed)), term.Count(total, "job"), first)
 }

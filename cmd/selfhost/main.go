@@ -21,6 +21,7 @@ var version string
 const (
 	exitFailure     = 1
 	exitUsage       = 2
+	exitMissed      = 3
 	exitInterrupted = 130
 	// maxFaultsShown keeps the wrong file, given as a config, from filling the screen.
 	maxFaultsShown = 1000
@@ -39,11 +40,15 @@ type commandLine struct {
 	Status statusCmd `cmd:"" group:"Inspect" help:"Show each lane's slots, backlog and oldest wait."`
 	Routes routesCmd `cmd:"" group:"Inspect" help:"Show each worker's lane, and the rule that chose it."`
 	Cron   cronCmd   `cmd:"" group:"Inspect" help:"Show each cron entry's last and next run."`
+	Report reportCmd `cmd:"" group:"Inspect" help:"Show the targets met and missed, and what to change."`
 
 	Pause  pauseCmd  `cmd:"" group:"Steer" help:"Stop workers from starting jobs, or list the paused ones."`
 	Resume resumeCmd `cmd:"" group:"Steer" help:"Let paused workers start jobs again."`
 	Limit  limitCmd  `cmd:"" group:"Steer" help:"Override a worker's concurrency limit, or list the limits."`
 	Flag   flagCmd   `cmd:"" group:"Steer" help:"Override a flag, or list the flags."`
+
+	Backup backupCmd `cmd:"" group:"Look after the file" help:"Write a consistent copy of the database, also while it is in use."`
+	Doctor doctorCmd `cmd:"" group:"Look after the file" help:"Examine the database, and say how to mend what is wrong."`
 }
 
 type globals struct {
@@ -91,8 +96,11 @@ func run(args []string) int {
 		return 0
 	}
 	a.complain(err)
-	if errors.Is(err, context.Canceled) {
+	switch {
+	case errors.Is(err, context.Canceled):
 		return exitInterrupted
+	case errors.Is(err, errMissed):
+		return exitMissed
 	}
 	return exitFailure
 }

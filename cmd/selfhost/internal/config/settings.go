@@ -9,10 +9,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
 )
 
 // maxMaxArgs stays well inside SQLite's limit of a billion bytes for one value.
@@ -27,21 +29,25 @@ func (r *reader) readFile(root *yaml.Node) {
 	// Keys that begin with x- are the user's own, as a home for anchors.
 	entries := slices.DeleteFunc(r.entries(place{}, "the config", root), func(e entry) bool { return strings.HasPrefix(e.key, "x-") })
 	r.fill(place{}, entries, map[string]field{
-		"db":                 into(&db, r.path),
-		"listen":             into(&listen, address),
-		"log_format":         into(&c.LogJSON, logFormat),
-		"log_level":          into(&c.LogLevel, logLevel),
-		"max_args":           into(&maxArgs, argsLimit),
-		"feature_categories": into(&s.Categories, words),
-		"role":               into(&s.Role, text),
-		"default_limits":     into(&s.DefaultLimits, boolean),
-		"shutdown_grace":     into(&s.ShutdownGrace, grace),
-		"crash_limit":        into(&s.CrashLimit, atLeast(1)),
-		"routes":             into(&s.Routes, r.routes),
-		"slots":              into(&s.Slots, r.slots),
-		"flags":              into(&s.Flags, r.flags),
-		"workers":            func(n *yaml.Node) error { workers = n; return nil },
-		"cron":               func(n *yaml.Node) error { cron = n; return nil },
+		"db":                       into(&db, r.path),
+		"listen":                   into(&listen, address),
+		"log_format":               into(&c.LogJSON, logFormat),
+		"log_level":                into(&c.LogLevel, logLevel),
+		"max_args":                 into(&maxArgs, argsLimit),
+		"feature_categories":       into(&s.Categories, words),
+		"role":                     into(&s.Role, text),
+		"default_limits":           into(&s.DefaultLimits, boolean),
+		"shutdown_grace":           into(&s.ShutdownGrace, grace),
+		"crash_limit":              into(&s.CrashLimit, atLeast(1)),
+		"retention":                into(&s.Retention, r.retention),
+		"external_checkpoints":     r.storeSwitch(store.ExternalCheckpoints()),
+		"allow_network_filesystem": r.storeSwitch(store.AllowNetworkFilesystem()),
+		"disk_reserve":             r.diskReserve,
+		"routes":                   into(&s.Routes, r.routes),
+		"slots":                    into(&s.Slots, r.slots),
+		"flags":                    into(&s.Flags, r.flags),
+		"workers":                  func(n *yaml.Node) error { workers = n; return nil },
+		"cron":                     func(n *yaml.Node) error { cron = n; return nil },
 	})
 	c.DB, c.Listen, c.MaxArgs = cmp.Or(db, c.DB), cmp.Or(listen, c.Listen), cmp.Or(maxArgs, c.MaxArgs)
 	r.readWorkers(workers)
@@ -96,6 +102,49 @@ func argsLimit(n *yaml.Node) (int, error) {
 func grace(n *yaml.Node) (time.Duration, error) {
 	value, err := duration(n)
 	return cmp.Or(value, -1), err // to the scheduler, 0 is the default and less is no time
+}
+
+func (r *reader) retention(n *yaml.Node) (kept store.Retention, err error) {
+	p := place{}
+	r.fill(p, r.entries(p, "retention", n), map[string]field{
+		"finished": into(&kept.Finished, positiveOr("forever", store.Forever)),
+		"dead":     into(&kept.Dead, positiveOr("forever", store.Forever)),
+		"finished_size": into(&kept.FinishedBytes, func(n *yaml.Node) (int64, error) {
+			if strings.EqualFold(n.Value, "unlimited") {
+				return store.Forever, nil
+			}
+			// A bare 512 that was meant as MiB would prune nearly every finished job.
+			if bound, err := size(n); err == nil && strings.ContainsFunc(n.Value, unicode.IsLetter) {
+				return bound, nil
+			}
+			return 0, mustBe(`a size above 0 with its unit, such as 512MiB, or "unlimited"`, n)
+		}),
+	})
+	return kept, nil
+}
+
+// storeSwitch adds an option if its key is true.
+func (r *reader) storeSwitch(option store.Option) field {
+	return func(n *yaml.Node) error {
+		var on bool
+		err := into(&on, boolean)(n)
+		if on {
+			r.config.Store = append(r.config.Store, option)
+		}
+		return err
+	}
+}
+
+func (r *reader) diskReserve(n *yaml.Node) (err error) {
+	if isNull(n) {
+		return nil
+	}
+	var reserve int64
+	if n.Value != "0" {
+		reserve, err = size(n)
+	}
+	r.config.Store = append(r.config.Store, store.DiskReserve(reserve))
+	return err
 }
 
 func (r *reader) routes(n *yaml.Node) (routes []scheduler.Route, err error) {

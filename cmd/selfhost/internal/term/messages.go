@@ -1,6 +1,7 @@
 package term
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -19,6 +20,12 @@ const (
 
 // IsTerminal reports whether a person is likely to be at the other end of a file.
 func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// columnsOf returns a terminal's width, or 0 for any other file.
+func columnsOf(file *os.File) int {
+	columns, _, _ := term.GetSize(int(file.Fd()))
+	return max(0, columns)
+}
 
 // Messages carries notes, errors, logs and progress. It is safe for concurrent use.
 type Messages struct {
@@ -79,10 +86,7 @@ func (m *Messages) Progress(describe func() string) (stop func()) {
 }
 
 func (m *Messages) show(progress string) {
-	columns, _, err := term.GetSize(int(m.file.Fd()))
-	if err != nil || columns < 2 {
-		columns = 80
-	}
+	columns := cmp.Or(columnsOf(m.file), 80)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	erasure := m.erasure()

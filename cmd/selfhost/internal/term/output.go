@@ -5,19 +5,21 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 )
 
 // Output carries a command's results. After a failed write it drops the rest, and [Output.Flush] tells.
 type Output struct {
-	buffer *bufio.Writer
-	json   *json.Encoder
-	err    error
+	buffer  *bufio.Writer
+	json    *json.Encoder
+	err     error
+	columns int // of a terminal, or 0
 }
 
-// NewOutput returns an Output that writes to w.
-func NewOutput(w io.Writer) *Output {
-	o := &Output{buffer: bufio.NewWriter(w)}
+// NewOutput returns an Output that writes to file.
+func NewOutput(file *os.File) *Output {
+	o := &Output{buffer: bufio.NewWriter(file), columns: columnsOf(file)}
 	o.json = json.NewEncoder(jsonWriter{o.buffer})
 	o.json.SetEscapeHTML(false)
 	return o
@@ -31,6 +33,23 @@ func (o *Output) Block(indent, text string) {
 	for line := range strings.Lines(Block(text)) {
 		o.line(indent + strings.TrimSuffix(line, "\n"))
 	}
+}
+
+// Paragraph prints text after a prefix. On a terminal it breaks the text between words, and indents the later lines.
+func (o *Output) Paragraph(prefix, indent, text string) {
+	line := prefix
+	for i, word := range strings.Split(Line(text), " ") {
+		switch {
+		case i == 0:
+			line += word
+		case o.columns > 0 && widthOf(line)+1+widthOf(word) >= o.columns:
+			o.line(line)
+			line = indent + word
+		default:
+			line += " " + word
+		}
+	}
+	o.line(line)
 }
 
 func (o *Output) line(text string) {

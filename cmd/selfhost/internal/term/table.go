@@ -14,16 +14,13 @@ type Table struct {
 }
 
 // Table begins a table. A heading that begins with > is that of a column aligned to the right.
-// If every heading is empty, there is no row of them.
 func (o *Output) Table(headings ...string) *Table {
 	t := &Table{out: o, right: make([]bool, len(headings)), widths: make([]int, len(headings))}
 	names := make([]string, len(headings))
 	for i, heading := range headings {
 		names[i], t.right[i] = strings.CutPrefix(heading, ">")
 	}
-	if strings.Join(names, "") != "" {
-		t.Row(names...)
-	}
+	t.Row(names...)
 	return t
 }
 

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/scheduler/admin"
+)
+
+var errMissed = errors.New("a target was missed")
+
+type reportCmd struct {
+	Period     duration `default:"24h" placeholder:"DURATION" help:"How far back to look; 24h by default."`
+	Show       *string  `enum:"lanes,workers,categories,advice" xor:"show" placeholder:"PART" help:"Only lanes, workers, categories or advice. With --json the default is workers."`
+	FailOnMiss bool     `xor:"fail" help:"Exit with status 3 if a target was missed, or a job is waiting past it now."`
+	Move       *string  `and:"move" xor:"show,fail" placeholder:"WORKER" help:"Weigh routing this worker to another lane. Nothing is changed."`
+	To         *string  `and:"move" placeholder:"LANE" help:"The lane for --move."`
+}
+
+func (*reportCmd) Help() string {
+	return `WAIT OK and RUN OK are the shares of attempts inside their urgency's targets. CPU is CPU time over run time, and LOAD the mean number of slots in use.
+
+Examples:
+
+  selfhost report
+  selfhost report --period 7d --show advice --fail-on-miss
+  selfhost report --move thumbnail --to urgent`
+}
+
+func (c *reportCmd) Validate() error {
+	if c.Period == 0 {
+		return errors.New("--period must be above 0")
+	}
+	return nil
+}
+
+func (c *reportCmd) Run(ctx context.Context, a *app) error {
+	if err := a.open(ctx); err != nil {
+		return err
+	}
+	report, err := admin.NewReport(ctx, a.db, time.Duration(c.Period))
+	if err != nil {
+		return err
+	}
+	switch {
+	case c.Move != nil:
+		return weighMove(a, report, *c.Move, *c.To)
+	case c.Show != nil:
+		printPart(a, report, *c.Show)
+	case a.JSON:
+		printPart(a, report, "workers")
+	default:
+		printReport(a, report, time.Duration(c.Period))
+	}
+	if c.FailOnMiss && report.Missed {
+		return errMissed
+	}
+	return nil
+}
+
+func weighMove(a *app, report *admin.Report, worker, lane string) error {
+	move, err := report.Move(worker, lane)
+	if err != nil {
+		return err
+	}
+	if a.JSON {
+		a.out.JSON(move)
+	} else {
+		a.out.Paragraph("", "", move.Advice)
+	}
+	return nil
+}
+
+func printReport(a *app, report *admin.Report, period time.Duration) {
+	a.out.Printf("%s ended in the last %s.", term.Count(report.Total.Jobs, "attempt"), term.Span(period))
+	if report.Total.Jobs > 0 {
+		for _, part := range []string{"lanes", "workers", "categories"} {
+			a.out.Printf("")
+			printPart(a, report, part)
+		}
+	}
+	if report.Total.Jobs > 0 || len(report.Findings) > 0 {
+		a.out.Printf("")
+		printPart(a, report, "advice")
+	}
+}
+
+func printPart(a *app, report *admin.Report, part string) {
+	switch part {
+	case "lanes":
+		printScores(a, report.Lanes, []string{"LANE", ">SLOTS"}, func(l admin.LaneScore) (admin.Score, []string) {
+			return l.Score, []string{l.Lane, term.Number(l.Slots)}
+		})
+	case "workers":
+		printScores(a, report.Workers, []string{"WORKER", "LANE", "URGENCY"}, func(w admin.WorkerScore) (admin.Score, []string) {
+			return w.Score, []string{w.Worker, w.Lane, string(w.Urgency)}
+		})
+	case "categories":
+		printScores(a, report.Categories, []string{"CATEGORY"}, func(c admin.CategoryScore) (admin.Score, []string) {
+			return c.Score, []string{c.Category}
+		})
+	default:
+		printAdvice(a, report.Findings)
+	}
+}
+
+// printScores leaves the idle rows out of a table. split gives a row's score and the cells before it.
+func printScores[T any](a *app, rows []T, headings []string, split func(T) (admin.Score, []string)) {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row T) bool {
+		score, _ := split(row)
+		return !a.JSON && score.Jobs == 0 && !score.LateNow
+	})
+	headings = append(headings, ">ATTEMPTS", ">FAILED", ">WAIT OK", ">RUN OK", ">CPU", ">LOAD", "")
+	printList(a, rows, "No attempt ended in this period.", headings, func(row T) []string {
+		s, cells := split(row)
+		late := ""
+		if s.LateNow {
+			late = "late now"
+		}
+		return append(cells, term.Number(s.Jobs), term.Number(s.Failures),
+			shareText(s.WaitApdex), shareText(s.RunApdex), shareText(s.CPUShare), fmt.Sprintf("%.2f", s.Load), late)
+	})
+}
+
+// shareText rounds down, so that 100% means that nothing was missed.
+func shareText(share *float64) string {
+	if share == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%.1f%%", math.Floor(*share*1000+1e-9)/10)
+}
+
+func printAdvice(a *app, findings []admin.Finding) {
+	if len(findings) == 0 && !a.JSON {
+		a.out.Printf("No target was missed, and there is nothing to change.")
+	}
+	for _, finding := range findings {
+		if a.JSON {
+			a.out.JSON(finding)
+			continue
+		}
+		a.out.Paragraph("* ", "  ", finding.Problem)
+		a.out.Paragraph("  ", "  ", finding.Remedy)
+	}
+}
