@@ -20,6 +20,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -79,7 +80,7 @@ func play(encoded string) error {
 	}()
 	roles := map[string]func(context.Context, part) error{
 		"server": acting((*actor).serve), "producer": acting((*actor).produce), "operator": acting((*actor).operate),
-		"opener": playOpener,
+		"opener": playOpener, "soaker": playSoaker,
 	}
 	return roles[p.Role](ctx, p)
 }
@@ -184,6 +185,21 @@ func serve(t *testing.T, db *store.DB, config scheduler.Config, handlers ...work
 	})
 	t.Cleanup(stop)
 	return s, stop
+}
+
+// A clock stands still until a test moves it.
+type clock struct{ minutes atomic.Int64 }
+
+func (c *clock) now() time.Time {
+	return time.Date(2026, 6, 1, 12, int(c.minutes.Load()), 0, 0, time.UTC)
+}
+
+func drain(t *testing.T, s *scheduler.Scheduler) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	_, err := s.Drain(ctx)
+	require.NoError(t, err)
 }
 
 func column[T any](t *testing.T, db *sql.DB, query string, args ...any) (values []T) {
