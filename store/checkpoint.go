@@ -146,6 +146,9 @@ func (c *checkpointer) run(mode string) (s walState) {
 // possible is copied and synced before that pause.
 func (c *checkpointer) tend(truncate bool) {
 	urgent := c.urgent.Swap(false) || truncate
+	if !urgent && c.db.walSize() < c.db.walStep {
+		return // without so much as a connection
+	}
 	before := c.run("NOOP")
 	if before.frames < c.blockedAt {
 		c.blockedAt = 0

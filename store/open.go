@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -59,7 +60,11 @@ const manualCheckpoints = "wal_autocheckpoint(0)"
 
 // writing returns the parameters of a connection that writes.
 func (db *DB) writing(pragmas ...string) url.Values {
-	return url.Values{"_txlock": {"immediate"}, "_pragma": append(pragmas, fmt.Sprintf("journal_size_limit(%d)", walSlack*db.walStep))}
+	params := url.Values{"_txlock": {"immediate"}, "_pragma": append(pragmas, fmt.Sprintf("journal_size_limit(%d)", walSlack*db.walStep))}
+	if db.disposable {
+		params.Set("_synchronous", "OFF")
+	}
+	return params
 }
 
 func (db *DB) checkPath(path string) error {
@@ -127,7 +132,7 @@ func (db *DB) connectAll(ctx context.Context, pool *sql.DB) (err error) {
 	}
 	db.readers.SetMaxOpenConns(8)
 	if !db.externalCheckpoints {
-		checkpointing, err := connectWaiting(db.path, url.Values{}, lockWait)
+		checkpointing, err := connectWaiting(db.path, db.writing(), lockWait)
 		if err != nil {
 			return errors.Join(err, db.app.Close(), db.readers.Close())
 		}
@@ -185,14 +190,15 @@ func (db *DB) prepareFile(ctx context.Context, pool *sql.DB) (err error) {
 	return db.makeSidecar()
 }
 
-// connect returns a pool whose commits survive a power cut.
+// connect returns a pool whose commits survive a power cut, unless params say otherwise.
 func connect(path string, params url.Values) (*sql.DB, error) {
 	return connectWaiting(path, params, busyTimeout)
 }
 
 func connectWaiting(path string, params url.Values, forLock time.Duration) (*sql.DB, error) {
 	params["_pragma"] = append(params["_pragma"],
-		fmt.Sprintf("busy_timeout(%d)", forLock.Milliseconds()), "synchronous(FULL)", "fullfsync(1)")
+		fmt.Sprintf("busy_timeout(%d)", forLock.Milliseconds()), "fullfsync(1)")
+	params.Set("_synchronous", cmp.Or(params.Get("_synchronous"), "FULL"))
 	// A URI's path starts with a slash, on Windows too.
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: params.Encode()}
 	connector, err := sqlite.NewConnector(uri.String())

@@ -56,6 +56,9 @@ func (db *DB) touchWake() {
 
 // watchWake calls wake whenever a process touches the wake file, until stop is called.
 func (db *DB) watchWake(wake func()) (stop func(), err error) {
+	if db.disposable {
+		return func() {}, nil
+	}
 	watcher, err := fsnotify.NewWatcher()
 	if err != nil {
 		return nil, err

@@ -46,6 +46,7 @@ type settings struct {
 	maxArgs   int
 	mustExist bool
 
+	disposable          bool
 	externalCheckpoints bool
 	allowNetwork        bool
 	reserve             *int64
@@ -75,6 +76,10 @@ func MaxArgs(bytes int) Option { return func(s *settings) { s.maxArgs = bytes } 
 
 // MustExist makes [Open] fail with [ErrNoQueue] where it would create a file or a queue in one.
 func MustExist() Option { return func(s *settings) { s.mustExist = true } }
+
+// Disposable is for a file that no other process uses and that need not survive a power cut,
+// such as a test's. Nothing is synced, and a scheduler does not watch for other processes' jobs.
+func Disposable() Option { return func(s *settings) { s.disposable = true } }
 
 // ExternalCheckpoints leaves every checkpoint to another program, such as Litestream.
 // The WAL grows without bound while that program is not running.
