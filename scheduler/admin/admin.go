@@ -40,6 +40,7 @@ type server struct {
 	mux      *http.ServeMux
 	origins  *http.CrossOriginProtection
 	health   *health
+	pages    pages
 	patience time.Duration
 }
 
@@ -65,6 +66,10 @@ func New(db *store.DB, config Config) (http.Handler, error) {
 		mux: http.NewServeMux(), origins: http.NewCrossOriginProtection(), patience: clientPatience,
 	}
 	s.health = &health{db: db, log: s.log}
+	var err error
+	if s.pages, err = s.loadPages(); err != nil {
+		return nil, fmt.Errorf("admin: %w", err)
+	}
 	for pattern, endpoints := range s.openRoutes() {
 		s.handle(pattern, endpoints.dispatch)
 	}
@@ -82,17 +87,12 @@ func New(db *store.DB, config Config) (http.Handler, error) {
 // openRoutes need no authentication, and so say nothing of the queue's contents.
 func (s *server) openRoutes() routes {
 	return routes{
-		"/healthz": {"GET": s.health.serve},
-		"/login":   {"GET": s.login, "POST": s.login},
-	}
-}
-
-func (s *server) pageRoutes() routes {
-	return routes{
-		"/{$}": {"GET": func(w http.ResponseWriter, r *http.Request) error {
-			_, err := fmt.Fprintln(w, "Laneway")
-			return err
-		}},
+		"/healthz":          {"GET": s.health.serve},
+		"/login":            {"GET": s.login, "POST": s.login},
+		"/logout":           {"POST": s.logout},
+		"/assets/style.css": s.asset("text/css; charset=utf-8", styleSheet),
+		"/assets/live.js":   s.asset("text/javascript; charset=utf-8", liveScript),
+		"/assets/icon.svg":  s.asset("image/svg+xml", icon),
 	}
 }
 
@@ -123,6 +123,7 @@ func (m methods) dispatch(w http.ResponseWriter, r *http.Request) error {
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
+	header.Set("Content-Security-Policy", s.pages.policy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
@@ -160,9 +161,13 @@ func rootOf(r *http.Request) string {
 	return cmp.Or(strings.Repeat("../", strings.Count(r.URL.Path, "/")-1), "./")
 }
 
+// withQuery adds encoded parameters to an address.
 func withQuery(address, query string) string {
-	if query == "" {
+	switch {
+	case query == "":
 		return address
+	case strings.Contains(address, "?"):
+		return address + "&" + query
 	}
 	return address + "?" + query
 }

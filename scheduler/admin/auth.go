@@ -93,28 +93,45 @@ func (a Auth) setCookie(w http.ResponseWriter, r *http.Request, value string, li
 	})
 }
 
+func bearer(r *http.Request) (token string, given bool) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return token, strings.EqualFold(scheme, "Bearer")
+}
+
+func (a Auth) admits(r *http.Request) bool {
+	if !a.byToken {
+		return a.allow(r)
+	}
+	token, given := bearer(r)
+	return given && a.matches(token) || a.loggedIn(r)
+}
+
+const challenge = `Bearer realm="laneway"`
+
 func (s *server) guard(next endpoint) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if !s.auth.byToken {
-			if !s.auth.allow(r) {
-				return refuse(http.StatusForbidden, "you are not allowed to see this queue")
-			}
-			return next(w, r)
-		}
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		bearer := strings.EqualFold(scheme, "Bearer")
-		if bearer && s.auth.matches(token) || s.auth.loggedIn(r) {
-			return next(w, r)
-		}
-		w.Header().Set("WWW-Authenticate", `Bearer realm="laneway"`)
 		switch {
+		case s.auth.admits(r):
+			return next(w, r)
+		case !s.auth.byToken:
+			return refuse(http.StatusForbidden, "you are not allowed to see this queue")
 		case !isAPI(r):
 			return s.loginPage(w, r, "")
-		case bearer:
+		}
+		w.Header().Set("WWW-Authenticate", challenge)
+		if _, given := bearer(r); given {
 			return refuse(http.StatusUnauthorized, "the token is wrong")
 		}
 		return refuse(http.StatusUnauthorized, `the token is missing; send it in the header "Authorization: Bearer TOKEN"`)
 	}
+}
+
+func (s *server) logout(w http.ResponseWriter, r *http.Request) error {
+	if s.auth.byToken {
+		s.auth.setCookie(w, r, "", -time.Second)
+	}
+	redirect(w, "./")
+	return nil
 }
 
 // login takes the token from a link or from the form, and redirects so that it leaves the address bar.
@@ -148,8 +165,4 @@ const maxForm = 64 << 10
 func parseForm(w http.ResponseWriter, r *http.Request) error {
 	r.Body = http.MaxBytesReader(w, r.Body, maxForm)
 	return unreadable(r.ParseForm())
-}
-
-func (s *server) loginPage(_ http.ResponseWriter, _ *http.Request, problem string) error {
-	return refuse(http.StatusUnauthorized, "%s Open the login link.", problem)
 }

@@ -69,8 +69,14 @@ func (s *server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	// Text always encodes.
-	_ = s.sendJSON(w, status, map[string]string{"error": err.Error()})
+	if isAPI(r) {
+		err = s.sendJSON(w, status, map[string]string{"error": err.Error()})
+	} else {
+		err = s.errorPage(w, r, status, err)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
 }
 
 func (s *server) sendJSON(w http.ResponseWriter, status int, value any) error {

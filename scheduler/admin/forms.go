@@ -1,0 +1,135 @@
+package admin
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/laneway/laneway/store"
+)
+
+// An outcome is what a form did. It travels in the next page's address as a word and a number,
+// so that a link cannot put text of its own on the page.
+type outcome struct {
+	did string
+	n   int64
+}
+
+func (o outcome) String() string {
+	switch o.did {
+	case string(store.Retry):
+		return "Made " + plural(o.n, "job") + " ready to run."
+	case string(store.Cancel):
+		return "Cancelled " + plural(o.n, "job") + "."
+	case string(store.Delete):
+		return "Deleted " + plural(o.n, "job") + "."
+	case "pause":
+		return "Paused " + plural(o.n, "worker") + ". Running jobs finish."
+	case "resume":
+		return "Resumed " + plural(o.n, "worker") + "."
+	case "run":
+		return "Enqueued job " + strconv.FormatInt(o.n, 10) + "."
+	case "merge":
+		return "Job " + strconv.FormatInt(o.n, 10) + " is already waiting with the same arguments."
+	case "save":
+		return "Saved."
+	}
+	return ""
+}
+
+// form runs a form's action, and sends the browser back to the page that the form names.
+func (s *server) form(act func(*http.Request) (outcome, error)) endpoint {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if err := parseForm(w, r); err != nil {
+			return err
+		}
+		done, err := act(r)
+		if err != nil {
+			return err
+		}
+		redirect(w, withQuery(rootOf(r)+inside(r.Form.Get("back")), "did="+done.did+"&n="+strconv.FormatInt(done.n, 10)))
+		return nil
+	}
+}
+
+func actionOf(r *http.Request) (store.Action, error) {
+	switch action := store.Action(r.PathValue("action")); action {
+	case store.Retry, store.Cancel, store.Delete:
+		return action, nil
+	default:
+		return "", refuse(http.StatusNotFound, "there is no action %.50q; use retry, cancel or delete", action)
+	}
+}
+
+func (s *server) actOnJob(r *http.Request) (outcome, error) {
+	action, err := actionOf(r)
+	if err != nil {
+		return outcome{}, err
+	}
+	id, err := parseID(r.PathValue("id"))
+	if err != nil {
+		return outcome{}, err
+	}
+	changed, err := s.apply(r, action, id)
+	return outcome{string(action), int64(changed)}, err
+}
+
+// actOnFilter needs the bound that the confirmation page set, so jobs enqueued since then are spared.
+func (s *server) actOnFilter(r *http.Request) (outcome, error) {
+	action, err := actionOf(r)
+	if err != nil {
+		return outcome{}, err
+	}
+	filter, err := s.filterOf(r.Context(), r.Form.Get("state"), r.Form.Get("worker"), r.Form.Get("before"))
+	if err != nil {
+		return outcome{}, err
+	}
+	if filter.Before == 0 {
+		return outcome{}, invalid("this action was not confirmed; start again from the list of jobs")
+	}
+	changed, err := s.applyAll(r, action, filter)
+	return outcome{string(action), int64(changed)}, err
+}
+
+func (s *server) changePause(paused bool) func(*http.Request) (outcome, error) {
+	return func(r *http.Request) (outcome, error) {
+		workers, err := s.setPaused(r, r.Form.Get("selector"), paused)
+		return outcome{r.URL.Path[1:], int64(len(workers))}, err
+	}
+}
+
+// changeLimit takes an empty field for the declared limit.
+func (s *server) changeLimit(r *http.Request) (outcome, error) {
+	var limit *int
+	if text := strings.TrimSpace(r.Form.Get("limit")); text != "" {
+		parsed, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return outcome{}, invalid("a limit is a whole number, not %.50q", text)
+		}
+		limit = new(int(parsed))
+	}
+	return outcome{did: "save"}, s.setLimit(r, r.PathValue("name"), limit)
+}
+
+// changeFlag takes an empty field for the declared value.
+func (s *server) changeFlag(r *http.Request) (outcome, error) {
+	var percent *float64
+	if text := strings.Trim(r.Form.Get("percent"), " %"); text != "" {
+		parsed, err := strconv.ParseFloat(text, 64)
+		if err != nil {
+			return outcome{}, invalid("a percentage is a number, not %.50q", text)
+		}
+		if percent, err = parsePercent(parsed); err != nil {
+			return outcome{}, err
+		}
+	}
+	return outcome{did: "save"}, s.setFlag(r, r.PathValue("name"), percent)
+}
+
+func (s *server) runNow(r *http.Request) (outcome, error) {
+	receipt, err := s.runCron(r, r.PathValue("worker"), r.PathValue("name"))
+	if receipt.Duplicate {
+		return outcome{"merge", receipt.ID}, err
+	}
+	return outcome{"run", receipt.ID}, err
+}

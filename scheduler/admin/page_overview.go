@@ -1,0 +1,168 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+)
+
+// A badge is a state in a word or two. Its tone is good, calm, warn, bad or quiet.
+type badge struct{ Tone, Text string }
+
+type overviewView struct {
+	frame
+	Headline badge
+	Detail   string
+	Tiles    tilesView
+	Lanes    []laneView
+	Spans    timespans
+	Charts   []chart
+}
+
+// tilesView has the counts of one worker's jobs, or of all.
+type tilesView struct {
+	store.Counts
+	Worker string
+}
+
+type laneView struct {
+	scheduler.LaneStatus
+	Workers int64
+	Status  badge
+	// Culprit is the worker whose jobs explain the status, and Why is what they wait for.
+	Culprit, Why string
+	// Pips has one entry for each slot, or for each share of them in a wide lane: true if it is in use.
+	Pips []bool
+	// WaitShare is the oldest wait as a percentage of the target, at most 100.
+	WaitShare int
+}
+
+const maxPips = 32
+
+func describeLane(overview *scheduler.Overview, lane *scheduler.LaneStatus) laneView {
+	view := laneView{LaneStatus: *lane, Pips: make([]bool, max(0, min(lane.Slots, maxPips)))}
+	for i := range view.Pips {
+		view.Pips[i] = int64(i*lane.Slots) < lane.Counts.Running*int64(len(view.Pips))
+	}
+	if lane.WaitTarget > 0 {
+		view.WaitShare = int(math.Ceil(min(100, 100*lane.OldestWait.Seconds()/lane.WaitTarget.Seconds())))
+	}
+	var worst *scheduler.WorkerStatus
+	for i := range overview.Workers {
+		if w := &overview.Workers[i]; w.Lane == lane.Name {
+			view.Workers++
+			if w.Counts.Ready > 0 && (worst == nil || overdue(w) > overdue(worst)) {
+				worst = w
+			}
+		}
+	}
+	switch {
+	case worst != nil:
+		view.Status, view.Culprit, view.Why = workerBadge(overview, worst), worst.Name, waitReason(overview, worst)
+	case !lane.Served:
+		view.Status = badge{"quiet", "Not served"}
+	case lane.Counts.Running > 0:
+		view.Status = badge{"good", "On time"}
+	default:
+		view.Status = badge{"quiet", "Idle"}
+	}
+	return view
+}
+
+// overdue is how far a worker's oldest job is past its target. Without a target it is far from it.
+func overdue(w *scheduler.WorkerStatus) time.Duration {
+	if target := w.Declared.Urgency.WaitTarget(); target > 0 {
+		return w.OldestWait - target
+	}
+	return w.OldestWait - math.MaxInt64
+}
+
+// waitReason says what a worker's ready jobs wait for, or "" if they are only taking their turn.
+func waitReason(overview *scheduler.Overview, w *scheduler.WorkerStatus) string {
+	switch held := overview.Holding(w); {
+	case held != "":
+		return held
+	case w.Counts.Ready == 0:
+		return ""
+	case overview.LaneFull(w):
+		return "a free slot"
+	case w.KeyCap > 0 && w.Counts.Running > 0:
+		return fmt.Sprintf("the concurrency limit of %d for each key", w.KeyCap)
+	}
+	return ""
+}
+
+func workerBadge(overview *scheduler.Overview, w *scheduler.WorkerStatus) badge {
+	switch {
+	case w.PausedBy != "":
+		return badge{"warn", "Paused"}
+	case overdue(w) > 0:
+		return badge{"bad", "Late"}
+	case w.Owner == nil && w.Counts.Ready+w.Counts.Running > 0:
+		return badge{"warn", "Not served"}
+	case w.Owner == nil:
+		return badge{"quiet", "Not served"}
+	case w.Hold != "", w.Counts.Ready > 0 && overview.Holding(w) != "":
+		return badge{"calm", "Held"}
+	case w.Counts.Ready+w.Counts.Running > 0:
+		return badge{"good", "On time"}
+	}
+	return badge{"quiet", "Idle"}
+}
+
+// headline answers the first question: are jobs on time, and if not, why not?
+func headline(overview *scheduler.Overview, lanes []laneView, total store.Counts) (badge, string) {
+	late := slices.DeleteFunc(slices.Clone(lanes), func(l laneView) bool { return !l.Late })
+	switch {
+	case !slices.ContainsFunc(lanes, func(l laneView) bool { return l.Served }):
+		return badge{"warn", "Nothing is running jobs"},
+			"No live process serves this file. Start selfhost serve, or the program that calls scheduler.Run."
+	case len(late) > 0:
+		title, w := fmt.Sprintf("%d lanes are late", len(late)), overview.Worker(late[0].Culprit)
+		if len(late) == 1 {
+			title = "The " + late[0].Name + " lane is late"
+		}
+		if w == nil { // the counts of a damaged file need not agree with its rows
+			return badge{"bad", title}, ""
+		}
+		return badge{"bad", title}, fmt.Sprintf("A job of %s has waited %s, against a target of %s. It is waiting for %s.",
+			w.Name, spanText(w.OldestWait), spanText(w.Declared.Urgency.WaitTarget()), cmp.Or(late[0].Why, "its turn"))
+	case total.Ready+total.Running == 0:
+		return badge{"good", "All caught up"}, "No job is running or waiting to start."
+	}
+	return badge{"good", "Jobs are on time"}, "No job is waiting past its target."
+}
+
+func (s *server) overviewPage(w http.ResponseWriter, r *http.Request) (err error) {
+	view := overviewView{frame: s.frame(r, "overview", "Overview")}
+	if view.Spans, err = timespansOf(r); err != nil {
+		return err
+	}
+	overview, err := scheduler.Inspect(r.Context(), s.db)
+	if err != nil {
+		return err
+	}
+	view.Tiles.Counts = countsOf(overview, "")
+	view.Lanes = convert(overview.Lanes, func(l *scheduler.LaneStatus) laneView { return describeLane(overview, l) })
+	view.Headline, view.Detail = headline(overview, view.Lanes, view.Tiles.Counts)
+	if view.Charts, err = s.charts(r.Context(), "", view.Spans.Chosen); err != nil {
+		return err
+	}
+	return s.render(w, http.StatusOK, "overview", view)
+}
+
+// countsOf returns one worker's counts, or the sum of all for "".
+func countsOf(overview *scheduler.Overview, worker string) (counts store.Counts) {
+	for i := range overview.Workers {
+		if w := &overview.Workers[i]; worker == "" || w.Name == worker {
+			counts.Add(w.Counts)
+		}
+	}
+	return counts
+}

@@ -1,0 +1,222 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+type workerView struct {
+	*scheduler.WorkerStatus
+	Status badge
+	Why    string
+	// Traits are the attributes that differ from the defaults, and Limits those that restrain it.
+	Traits, Limits []string
+}
+
+func describeWorker(overview *scheduler.Overview, w *scheduler.WorkerStatus) workerView {
+	view, a := workerView{WorkerStatus: w, Status: workerBadge(overview, w), Why: waitReason(overview, w)}, &w.Declared
+	if a.Urgency != worker.Low {
+		view.Traits = append(view.Traits, string(a.Urgency))
+	}
+	if a.Boundary != worker.Unknown {
+		view.Traits = append(view.Traits, string(a.Boundary))
+	}
+	if a.External {
+		view.Traits = append(view.Traits, "external")
+	}
+	if limit := limitText(w); limit != "" {
+		view.Limits = append(view.Limits, limit)
+	}
+	if a.RateLimit != "" {
+		view.Limits = append(view.Limits, a.RateLimit)
+	}
+	return view
+}
+
+// limitText gives the concurrency limit in force, or "" if there is none.
+func limitText(w *scheduler.WorkerStatus) string {
+	limit, keyed := w.Declared.ConcurrencyLimit, len(w.Declared.ConcurrencyKey) > 0
+	switch {
+	case w.Override != nil:
+		limit = *w.Override
+	case w.Owner != nil && max(w.Cap, w.KeyCap) > 0:
+		limit, keyed = max(w.Cap, w.KeyCap), w.KeyCap > 0
+	}
+	switch {
+	case limit < 0:
+		return "holds every job"
+	case limit == 0:
+		return ""
+	case keyed:
+		return fmt.Sprintf("%d per %s", limit, strings.Join(w.Declared.ConcurrencyKey, " and "))
+	}
+	return strconv.Itoa(limit) + " at a time"
+}
+
+type workersView struct {
+	frame
+	Workers []workerView
+	Lanes   []scheduler.LaneStatus
+	Lane    string
+}
+
+func (s *server) workersPage(w http.ResponseWriter, r *http.Request) error {
+	overview, err := scheduler.Inspect(r.Context(), s.db)
+	if err != nil {
+		return err
+	}
+	view := workersView{frame: s.frame(r, "workers", "Workers"), Lanes: overview.Lanes, Lane: r.URL.Query().Get("lane")}
+	for i := range overview.Workers {
+		if status := &overview.Workers[i]; view.Lane == "" || view.Lane == status.Lane {
+			view.Workers = append(view.Workers, describeWorker(overview, status))
+		}
+	}
+	return s.render(w, http.StatusOK, "workers", view)
+}
+
+// A fact is one line of a worker's declaration.
+type fact struct{ Name, Value string }
+
+// facts lists attributes under their names in the config file, and leaves out those that are unset.
+func facts(a *worker.Attributes) (list []fact) {
+	add := func(set bool, name string, value any) {
+		if set {
+			list = append(list, fact{name, fmt.Sprint(value)})
+		}
+	}
+	timeout := "none"
+	if a.Timeout > 0 {
+		timeout = spanText(a.Timeout)
+	}
+	add(true, "feature_category", cmp.Or(a.Category, "unknown"))
+	add(true, "urgency", a.Urgency)
+	add(true, "resource_boundary", a.Boundary)
+	add(true, "has_external_dependencies", a.External)
+	add(len(a.Tags) > 0, "tags", strings.Join(a.Tags, ", "))
+	add(true, "retries", max(0, a.Retries))
+	add(true, "timeout", timeout)
+	add(true, "idempotent", a.Idempotent)
+	add(a.Idempotent, "deduplicate", a.Deduplicate)
+	add(len(a.DeduplicateOn) > 0, "deduplicate_on", strings.Join(a.DeduplicateOn, ", "))
+	add(a.ConcurrencyLimit != 0, "concurrency_limit", a.ConcurrencyLimit)
+	add(a.MaxConcurrencyLimitPercentage > 0, "max_concurrency_limit_percentage", a.MaxConcurrencyLimitPercentage)
+	add(len(a.ConcurrencyKey) > 0, "concurrency_key", strings.Join(a.ConcurrencyKey, ", "))
+	add(a.RateLimit != "", "rate_limit", a.RateLimit)
+	add(a.PauseControl != "", "pause_control", a.PauseControl)
+	add(a.SkipSecondary, "skip_secondary", true)
+	add(a.Consistency != "", "data_consistency", a.Consistency)
+	add(a.ConsistencyFlag != "", "data_consistency_flag", a.ConsistencyFlag)
+	return list
+}
+
+type workerPageView struct {
+	frame
+	Worker workerView
+	Facts  []fact
+	Tiles  tilesView
+	Spans  timespans
+	Charts []chart
+}
+
+func (s *server) workerPage(w http.ResponseWriter, r *http.Request) error {
+	name := r.PathValue("name")
+	if _, err := s.definition(r.Context(), name, http.StatusNotFound); err != nil {
+		return err
+	}
+	overview, err := scheduler.Inspect(r.Context(), s.db)
+	if err != nil {
+		return err
+	}
+	status := overview.Worker(name)
+	if status == nil {
+		return refuse(http.StatusNotFound, "there is no worker %q", name)
+	}
+	view := workerPageView{
+		frame: s.frame(r, "workers", name), Worker: describeWorker(overview, status),
+		Facts: facts(&status.Declared), Tiles: tilesView{status.Counts, name},
+	}
+	if view.Spans, err = timespansOf(r); err != nil {
+		return err
+	}
+	if view.Charts, err = s.charts(r.Context(), name, view.Spans.Chosen); err != nil {
+		return err
+	}
+	return s.render(w, http.StatusOK, "worker", view)
+}
+
+type cronView struct {
+	frame
+	Entries []store.Cron
+}
+
+func (s *server) cronPage(w http.ResponseWriter, r *http.Request) error {
+	entries, err := s.db.Crons(r.Context())
+	if err != nil {
+		return err
+	}
+	return s.render(w, http.StatusOK, "cron", cronView{s.frame(r, "cron", "Cron"), entries})
+}
+
+type controlsView struct {
+	frame
+	Pauses    []pauseView
+	Overrides []workerView
+	Flags     []store.Flag
+	Processes []processView
+}
+
+type pauseView struct {
+	Selector string
+	Workers  []string // that it holds now
+}
+
+type processView struct {
+	store.ProcessInfo
+	Workers, Running int64
+}
+
+func (s *server) controlsPage(w http.ResponseWriter, r *http.Request) error {
+	overview, err := scheduler.Inspect(r.Context(), s.db)
+	if err != nil {
+		return err
+	}
+	rules, err := s.db.PauseRules(r.Context())
+	if err != nil {
+		return err
+	}
+	processes, err := s.db.Processes(r.Context())
+	if err != nil {
+		return err
+	}
+	view := controlsView{frame: s.frame(r, "controls", "Controls")}
+	if view.Flags, err = s.db.Flags(r.Context()); err != nil {
+		return err
+	}
+	held, owned := map[string][]string{}, map[int64]processView{}
+	for i := range overview.Workers {
+		status := &overview.Workers[i]
+		held[status.PausedBy] = append(held[status.PausedBy], status.Name)
+		if status.Override != nil {
+			view.Overrides = append(view.Overrides, describeWorker(overview, status))
+		}
+		if owner := status.Owner; owner != nil {
+			owned[owner.ID] = processView{Workers: owned[owner.ID].Workers + 1, Running: owned[owner.ID].Running + status.Counts.Running}
+		}
+	}
+	for _, rule := range rules {
+		if rule.Paused {
+			view.Pauses = append(view.Pauses, pauseView{rule.Selector, held[rule.Selector]})
+		}
+	}
+	view.Processes = convert(processes, func(p *store.ProcessInfo) processView {
+		return processView{*p, owned[p.ID].Workers, owned[p.ID].Running}
+	})
+	return s.render(w, http.StatusOK, "controls", view)
+}
