@@ -178,9 +178,13 @@ func redirect(w http.ResponseWriter, to string) {
 	w.WriteHeader(http.StatusSeeOther)
 }
 
-// send writes a whole answer, and gives up on a client that does not read it.
-func (s *server) send(w http.ResponseWriter, status int, contentType string, body []byte) {
+// limitWriting makes the server give up on a client that does not read its answer.
+func (s *server) limitWriting(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.patience))
+}
+
+func (s *server) send(w http.ResponseWriter, status int, contentType string, body []byte) {
+	s.limitWriting(w)
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // nobody is left to tell

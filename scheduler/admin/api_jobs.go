@@ -38,6 +38,8 @@ func (s *server) apiRoutes() routes {
 		"/api/flags/{name}":             {"PUT": s.apiFlag, "DELETE": s.apiFlag},
 		"/api/cron":                     {"GET": s.apiCrons},
 		"/api/cron/{worker}/{name}/run": {"POST": s.apiRunCron},
+		"/api/report":                   {"GET": s.apiReport},
+		"/metrics":                      {"GET": s.metrics()},
 		"/api/openapi.yaml":             {"GET": s.apiSpec},
 	}
 }

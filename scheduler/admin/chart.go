@@ -14,13 +14,10 @@ import (
 	"github.com/laneway/laneway/store"
 )
 
-// A chart is drawn 100 units high, with one unit across for each of its bars.
-const chartBars = 60
-
-// A timespan is a period that the dashboard offers.
+// A timespan is a period that the dashboard offers. Its step is a multiple of the roll-ups' width at that age.
 type timespan struct {
-	Key, Name string
-	Length    time.Duration
+	Key, Name    string
+	Length, step time.Duration
 }
 
 // timespans is the choice of periods on a page.
@@ -32,7 +29,10 @@ type timespans struct {
 
 func timespansOf(r *http.Request) (timespans, error) {
 	all := []timespan{
-		{"1h", "hour", time.Hour}, {"6h", "6 hours", 6 * time.Hour}, {"24h", "24 hours", 24 * time.Hour}, {"7d", "7 days", 7 * 24 * time.Hour},
+		{"1h", "hour", time.Hour, time.Minute},
+		{"6h", "6 hours", 6 * time.Hour, 10 * time.Minute},
+		{"24h", "24 hours", 24 * time.Hour, 30 * time.Minute},
+		{"7d", "7 days", 7 * 24 * time.Hour, 3 * time.Hour},
 	}
 	key := cmp.Or(r.URL.Query().Get("period"), "1h")
 	i := slices.IndexFunc(all, func(t timespan) bool { return t.Key == key })
@@ -42,7 +42,9 @@ func timespansOf(r *http.Request) (timespans, error) {
 	return timespans{all, all[i], r.URL.Path[1:]}, nil
 }
 
+// A chart is drawn 100 units high, with one unit across for each step.
 type chart struct {
+	Steps               int
 	Title, Figure, Note string
 	Legend              []legend
 	Top, Middle         string // the values at the upper grid lines
@@ -113,16 +115,16 @@ func meanOf(h *store.Histogram) time.Duration {
 
 // charts draws the throughput, failures and waits of one worker, or of all for "".
 func (s *server) charts(ctx context.Context, worker string, span timespan) ([]chart, error) {
-	step := span.Length / chartBars
+	step, steps := span.step, int(span.Length/span.step)
 	start := s.db.Now().Truncate(step).Add(step - span.Length)
-	series, err := s.db.Series(ctx, worker, start, step, chartBars)
+	series, err := s.db.Series(ctx, worker, start, step, steps)
 	if err != nil {
 		return nil, err
 	}
 	from := spanText(span.Length) + " ago"
-	done := chart{Title: "Throughput", From: from, Empty: "No job has finished in this time", Legend: []legend{{"calm", "done per " + spanText(step)}}}
-	failures := chart{Title: "Failures", From: from, Empty: "Nothing has failed", Legend: []legend{{"warn", "to be retried"}, {"bad", "dead"}}}
-	waits := chart{Title: "Waits", From: from, Empty: "No attempt has ended in this time", Legend: []legend{{"good", "on time"}, {"bad", "some past target"}}}
+	done := chart{Title: "Throughput", Steps: steps, From: from, Empty: "No job has finished in this time", Legend: []legend{{"calm", "done per " + spanText(step)}}}
+	failures := chart{Title: "Failures", Steps: steps, From: from, Empty: "Nothing has failed", Legend: []legend{{"warn", "to be retried"}, {"bad", "dead"}}}
+	waits := chart{Title: "Waits", Steps: steps, From: from, Empty: "No attempt has ended in this time", Legend: []legend{{"good", "on time"}, {"bad", "some past target"}}}
 	var sum store.Stats
 	for x := range series {
 		stats := &series[x]
@@ -147,7 +149,7 @@ func (s *server) charts(ctx context.Context, worker string, span timespan) ([]ch
 	if attempts := sum.Wait.Count(); attempts > 0 {
 		done.Note = "done, in " + spanText(meanOf(&sum.Run)) + " on average"
 		failures.Note = "of " + plural(max(attempts, sum.Failed+sum.Dead), "attempt")
-		waits.Figure, waits.Note = spanText(meanOf(&sum.Wait)), "on average, "+shareText(attempts-lateAttempts(&sum), attempts)+" on time"
+		waits.Figure, waits.Note = spanText(meanOf(&sum.Wait)), "on average, "+shareText(new(1-float64(lateAttempts(&sum))/float64(attempts)))+" on time"
 	}
 	done.scale(1, "")
 	failures.scale(1, "")

@@ -55,6 +55,8 @@ func statusOf(err error) int {
 		return http.StatusRequestEntityTooLarge
 	case errors.Is(err, store.ErrKeyReused):
 		return http.StatusUnprocessableEntity
+	case errors.Is(err, store.ErrDiskFull):
+		return http.StatusInsufficientStorage
 	case errors.Is(err, store.ErrLocked), errors.Is(err, store.ErrClosed), errors.Is(err, store.ErrNewerSchema):
 		return http.StatusServiceUnavailable
 	}

@@ -92,11 +92,11 @@ func agoText(past time.Duration) string {
 }
 
 // shareText rounds down, so that 100% means all.
-func shareText(part, whole int64) string {
-	if whole <= 0 {
+func shareText(share *float64) string {
+	if share == nil {
 		return "–"
 	}
-	return strconv.FormatFloat(math.Floor(float64(part)*1000/float64(whole))/10, 'f', -1, 64) + "%"
+	return strconv.FormatFloat(math.Floor(*share*1000)/10, 'f', -1, 64) + "%"
 }
 
 // excerpt returns the start of a text's first line.

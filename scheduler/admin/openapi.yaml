@@ -271,6 +271,18 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}
         default: {$ref: "#/components/responses/Error"}
 
+  /api/report:
+    get:
+      operationId: getReport
+      summary: Say how far the targets were met, and what to change
+      parameters:
+        - {name: period, in: query, description: "How far back to look, such as 30m or 168h.", schema: {type: string, default: 24h}}
+      responses:
+        "200":
+          description: The report.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}
+        default: {$ref: "#/components/responses/Error"}
+
   /api/openapi.yaml:
     get:
       operationId: getDescription
@@ -501,6 +513,54 @@ components:
             limit_override: {type: integer}
             paused_by: {type: string, description: The selector of the pause that holds it.}
             waiting_for: {type: string, description: "What holds all of its jobs, apart from a full lane, or empty."}
+
+    Report:
+      type: object
+      required: [from, to, missed, total, lanes, workers, categories, findings]
+      properties:
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+        missed: {type: boolean, description: "A target was missed in the period, or a job is waiting past its target now."}
+        total: {$ref: "#/components/schemas/Score"}
+        lanes: {type: array, items: {$ref: "#/components/schemas/Score"}}
+        workers: {type: array, items: {$ref: "#/components/schemas/Score"}}
+        categories: {type: array, items: {$ref: "#/components/schemas/Score"}}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+
+    Score:
+      type: object
+      description: The attempts of a lane, a worker or a category. A share is null where there was nothing to measure.
+      required: [jobs, wait_apdex, run_apdex, cpu_share, missed_waits, missed_runs, failures, load, late_now]
+      properties:
+        worker: {type: string}
+        lane: {type: string}
+        slots: {type: integer}
+        urgency: {type: string}
+        feature_category: {type: string}
+        jobs: {type: integer, format: int64, description: How many attempts ended.}
+        wait_apdex: {type: number, nullable: true, description: The share that started within the wait target.}
+        run_apdex: {type: number, nullable: true, description: The share that ended within the run target.}
+        cpu_share: {type: number, nullable: true, description: CPU time over run time.}
+        missed_waits: {$ref: "#/components/schemas/Count"}
+        missed_runs: {$ref: "#/components/schemas/Count"}
+        failures: {$ref: "#/components/schemas/Count"}
+        load: {type: number, description: The mean number of slots in use.}
+        late_now: {type: boolean}
+
+    Finding:
+      type: object
+      required: [kind, missed, now, jobs, problem, remedy]
+      properties:
+        kind: {type: string, example: lane_full}
+        missed: {type: boolean, description: "A target was missed. If not, only a declaration is in doubt."}
+        now: {type: boolean, description: Jobs are waiting past their target for this cause now.}
+        lane: {type: string}
+        workers: {type: array, items: {type: string}}
+        feature_category: {type: string}
+        jobs: {$ref: "#/components/schemas/Count"}
+        slots: {type: integer, description: About how many slots a full lane needed.}
+        problem: {type: string}
+        remedy: {type: string}
 
     Flag:
       type: object

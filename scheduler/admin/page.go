@@ -55,6 +55,7 @@ func (s *server) pageRoutes() routes {
 		"/workers/{name}/limit":     {"POST": s.form(s.changeLimit)},
 		"/cron":                     {"GET": s.cronPage},
 		"/cron/{worker}/{name}/run": {"POST": s.form(s.runNow)},
+		"/report":                   {"GET": s.reportPage},
 		"/controls":                 {"GET": s.controlsPage},
 		"/pause":                    {"POST": s.form(s.changePause(true))},
 		"/resume":                   {"POST": s.form(s.changePause(false))},

@@ -17,12 +17,14 @@ type badge struct{ Tone, Text string }
 
 type overviewView struct {
 	frame
-	Headline badge
-	Detail   string
-	Tiles    tilesView
-	Lanes    []laneView
-	Spans    timespans
-	Charts   []chart
+	Headline   badge
+	Detail     string
+	Tiles      tilesView
+	Lanes      []laneView
+	Spans      timespans
+	Charts     []chart
+	Advice     []Finding
+	MoreAdvice int
 }
 
 // tilesView has the counts of one worker's jobs, or of all.
@@ -154,6 +156,12 @@ func (s *server) overviewPage(w http.ResponseWriter, r *http.Request) (err error
 	if view.Charts, err = s.charts(r.Context(), "", view.Spans.Chosen); err != nil {
 		return err
 	}
+	report, err := NewReport(r.Context(), s.db, view.Spans.Chosen.Length)
+	if err != nil {
+		return err
+	}
+	view.Advice = report.Findings[:min(adviceShown, len(report.Findings))]
+	view.MoreAdvice = len(report.Findings) - len(view.Advice)
 	return s.render(w, http.StatusOK, "overview", view)
 }
 
