@@ -162,12 +162,17 @@ func (r *Round) claimInTurns(order *Order, jobs int) (claims []*Claim) {
 	t := r.t
 	// Only a key with running jobs can be blocked, so this many hold enough that are not.
 	var turns []*turn
+	none := jobs > 0
 	for scan := range t.rows(`SELECT key, rank FROM laneway_turns WHERE worker = ? ORDER BY rank, turn LIMIT +?`,
 		order.Worker, jobs+len(order.RunningKeys)) {
 		next := new(turn)
+		none = false
 		if scan(&next.key, &next.rank); order.room(next.key) > 0 {
 			turns = append(turns, next)
 		}
+	}
+	if none && t.mendTurns(order.Worker) {
+		return r.claimInTurns(order, jobs)
 	}
 	var served []*turn
 	for len(claims) < jobs && len(turns) > 0 && t.err == nil {

@@ -132,6 +132,7 @@ func (r *Round) register() {
 	t, p := r.t, r.process
 	if !p.registered {
 		t.exec(`INSERT OR IGNORE INTO laneway_processes (id, lock, pid, started) VALUES (?, ?, ?, ?)`, p.id, p.lock, os.Getpid(), t.now)
+		t.mendOwners()
 		t.changeControls()
 	} else if r.changed() && !t.row(`SELECT 1 FROM laneway_processes WHERE id = ?`, p.id)(new(int)) {
 		t.fail(ErrEvicted)
