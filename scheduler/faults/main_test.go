@@ -57,9 +57,9 @@ const partVariable = "LANEWAY_FAULTS_PART"
 func TestMain(m *testing.M) {
 	encoded := os.Getenv(partVariable)
 	if encoded == "" {
-		os.Exit(m.Run())
-	}
-	if err := play(encoded); err != nil {
+		m.Run()
+		_ = os.RemoveAll(built.folder)
+	} else if err := play(encoded); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -141,6 +141,26 @@ func (c *child) finish() {
 	defer hung.Stop()
 	require.NoError(c.t, c.wait(), "%s %d: %s", c.Role, c.Process, &c.stderr)
 	require.Empty(c.t, c.stderr.String(), "%s %d", c.Role, c.Process)
+}
+
+// built is the selfhost binary, made when a test first needs it.
+var built struct {
+	sync.Once
+	folder string
+	output []byte
+	err    error
+}
+
+func selfhost(t *testing.T, database string, args ...string) *exec.Cmd {
+	built.Do(func() {
+		if built.folder, built.err = os.MkdirTemp("", "laneway-faults"); built.err == nil {
+			built.output, built.err = exec.Command("go", "build", "-buildvcs=false", "-o", built.folder, "../../cmd/selfhost").CombinedOutput()
+		}
+	})
+	require.NoError(t, built.err, "%s", built.output)
+	cmd := exec.CommandContext(t.Context(), filepath.Join(built.folder, "selfhost"), append(args, "--db", database)...)
+	cmd.Dir = filepath.Dir(database)
+	return cmd
 }
 
 func receive[T any](t *testing.T, channel <-chan T) (value T) {
