@@ -1,0 +1,90 @@
+package report
+
+import (
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func runs(workload, system string, metric Metric, values ...float64) (all []Run) {
+	for _, value := range values {
+		all = append(all, Run{Workload: workload, System: system, Figures: Figures{metric: value}})
+	}
+	return all
+}
+
+func resultsOf(groups ...[]Run) *Results {
+	r := &Results{Scale: 1, Workloads: []Workload{{Work, "Work"}},
+		Systems: []System{{Name: Laneway, Title: "Laneway"}, {Name: RiverSQLiteTuned, Title: "River & co"}}}
+	for _, group := range groups {
+		r.Runs = append(r.Runs, group...)
+	}
+	return r
+}
+
+func TestVerdicts(t *testing.T) {
+	lost := []Run{{Workload: Urgent, System: Laneway, Figures: Figures{P99: 1, Failures: 1}}}
+	broken := []Run{{Workload: Urgent, System: Laneway, Error: "crashed"}}
+	for name, test := range map[string]struct {
+		results *Results
+		ratio   float64
+		want    result
+	}{
+		"medians are compared":    {resultsOf(runs(Enqueue1, Laneway, Rate, 1, 75, 900), runs(Enqueue1, Floor, Rate, 90, 110)), 0.75, met},
+		"just short":              {resultsOf(runs(Enqueue1, Laneway, Rate, 74), runs(Enqueue1, Floor, Rate, 100)), 0.74, missed},
+		"no rival":                {resultsOf(runs(Enqueue1, Laneway, Rate, 74)), 0, notJudged},
+		"the best rival counts":   {resultsOf(runs(Enqueue64, Laneway, Rate, 40), runs(Enqueue64, RiverSQLite, Rate, 1), runs(Enqueue64, RiverSQLiteTuned, Rate, 2)), 20, missed},
+		"one rival is absent":     {resultsOf(runs(Enqueue64, Laneway, Rate, 40), runs(Enqueue64, RiverSQLite, Rate, 1)), 40, notJudged},
+		"another workload's rate": {resultsOf(runs(WorkWide, Laneway, Rate, 50), runs(Work, Laneway, Rate, 100)), 0.5, met},
+		"less time is better":     {resultsOf(runs(Latency, Laneway, P50, 1), runs(Latency, SidekiqAlways, P50, 2)), 0.5, met},
+		"more time is worse":      {resultsOf(runs(Latency, Laneway, P99, 4), runs(Latency, SidekiqAlways, P99, 2)), 2, missed},
+		"under a limit":           {resultsOf(runs(Urgent, Laneway, P99, 5)), 0.5, met},
+		"at a limit":              {resultsOf(runs(Urgent, Laneway, P99, 10)), 1, missed},
+		"a failure in one run":    {resultsOf(runs(Contended, Laneway, Failures, 0, 0, 1)), 0, missed},
+		"a job never started":     {resultsOf(lost), 0.1, missed},
+		"a run broke":             {resultsOf(runs(Urgent, Laneway, P99, 5), broken), 0.5, missed},
+	} {
+		verdicts := test.results.verdicts()
+		last := verdicts[len(verdicts)-1]
+		assert.Equal(t, test.want, last.Result, name)
+		assert.InDelta(t, test.ratio, last.Ratio, 1e-9, name)
+	}
+}
+
+func TestPageIsFilledFromJSONAndCanBeFilledAgain(t *testing.T) {
+	dir := t.TempDir()
+	read := func(path string) string {
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		return string(content)
+	}
+	encoded, err := resultsOf(runs(Work, Laneway, Rate, 50_049, 41_000, 60_000), runs(Work, RiverSQLiteTuned, Rate, 2000)).JSON()
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "results.json"), encoded, 0o600))
+	results, err := Load(filepath.Join(dir, "results.json"))
+	require.NoError(t, err)
+
+	page := filepath.Join(dir, Page)
+	require.NoError(t, os.WriteFile(page, []byte(read("../../../docs/"+Page)), 0o600))
+	require.NoError(t, results.Publish(dir))
+	filled := read(page)
+	assert.Contains(t, filled, "| Laneway | 50,000 (41,000–60,000) | 3 |")
+	assert.Contains(t, filled, "| Work | 20 times tuned River on SQLite | 50,000/s | 2,000/s (River & co) | 25.02 | met |")
+	assert.Contains(t, filled, "## Method")
+	require.NoError(t, results.Publish(dir))
+	assert.Equal(t, filled, read(page))
+
+	var chart struct {
+		Texts []string `xml:"text"`
+	}
+	require.NoError(t, xml.Unmarshal([]byte(read(filepath.Join(dir, chartFile))), &chart))
+	assert.Equal(t, []string{"Work: jobs a second", "Laneway", "50,000", "River & co", "2,000"}, chart.Texts)
+
+	require.NoError(t, os.WriteFile(page, []byte("no marks"), 0o600))
+	assert.ErrorContains(t, results.Publish(dir), "add <!-- bench:summary -->")
+	assert.Equal(t, "no marks", read(page))
+}

@@ -1,0 +1,96 @@
+package trial
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+type laneway struct {
+	*store.DB
+	spec    Spec
+	workers []*worker.Definition[args]
+	urgent  *worker.Definition[args]
+}
+
+func openLaneway(ctx context.Context, spec Spec) (producer, error) {
+	db, err := store.Open(ctx, spec.Address)
+	if err != nil {
+		return nil, err
+	}
+	q := &laneway{DB: db, spec: spec, urgent: worker.Define[args]("urgent", worker.Attributes{Category: "bench", Urgency: worker.High})}
+	for _, name := range workerNames(spec.Workers) {
+		q.workers = append(q.workers, worker.Define[args](name, worker.Attributes{Category: "bench"}))
+	}
+	return q, nil
+}
+
+func (q *laneway) enqueue(ctx context.Context, job args, urgent bool) error {
+	definition := q.workers[0]
+	if urgent {
+		definition = q.urgent
+	}
+	_, err := definition.Enqueue(ctx, q.DB, job)
+	return err
+}
+
+func (q *laneway) enqueueMany(ctx context.Context, jobs []args) (err error) {
+	if len(q.workers) == 1 {
+		_, err = q.workers[0].EnqueueMany(ctx, q.DB, jobs)
+		return err
+	}
+	batches := make([]store.Batch, len(jobs))
+	for i, job := range jobs {
+		if batches[i], err = q.workers[job.ID%len(q.workers)].Batch(jobs[i : i+1]); err != nil {
+			return err
+		}
+	}
+	_, err = q.Enqueue(ctx, batches...)
+	return err
+}
+
+func (q *laneway) run(ctx context.Context, handle func(args)) error {
+	perform := func(_ context.Context, job *worker.Job[args]) error {
+		handle(job.Args)
+		return nil
+	}
+	var handlers []worker.Handler
+	for _, definition := range q.workers {
+		handlers = append(handlers, definition.Handle(perform))
+	}
+	if q.spec.Urgent {
+		handlers = append(handlers, q.urgent.Handle(perform))
+	}
+	config := scheduler.Config{Slots: map[string]int{"default": q.spec.Slots}, Logger: discardingLogger()}
+	return scheduler.Run(ctx, q.DB, config, handlers...)
+}
+
+func (q *laneway) unfinished(ctx context.Context) (jobs int, err error) {
+	workers, err := q.Workers(ctx)
+	for _, w := range workers {
+		jobs += int(w.Enqueued - w.Stats.Done)
+	}
+	return jobs, err
+}
+
+// deepen really runs the finished jobs, so the file is as use would leave it.
+func (q *laneway) deepen(ctx context.Context, finished, waiting int) error {
+	if err := fill(ctx, q, finished); err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	var handled atomic.Int64
+	err := q.run(running, func(args) {
+		if handled.Add(1) == int64(finished) {
+			stop()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return fill(ctx, q, waiting)
+}

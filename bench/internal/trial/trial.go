@@ -1,0 +1,179 @@
+// Package trial is the measured side of the benchmark: a process that plays one role with one queue.
+//
+// The process finds its [Spec] in the environment. It prints a line when it is ready, and an
+// [Outcome] as JSON when it has finished. [SidekiqScript] keeps to the same protocol.
+package trial
+
+import (
+	"bufio"
+	"context"
+	_ "embed" // for SidekiqScript
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/pprof"
+	"strconv"
+	"time"
+)
+
+// Variable names the environment variable that holds the [Spec], as JSON.
+const Variable = "LANEWAY_BENCH_TRIAL"
+
+// Patience is how long an enqueue may take, or a timed job may be waited for, before it is a failure.
+const Patience = 5 * time.Second
+
+// SidekiqScript is the Ruby program that plays the roles for Sidekiq.
+//
+//go:embed sidekiq.rb
+var SidekiqScript string
+
+// Engine is a queue together with what it stores jobs in.
+type Engine string
+
+// The engines.
+const (
+	Laneway       Engine = "laneway"
+	RiverSQLite   Engine = "river-sqlite"
+	RiverPostgres Engine = "river-postgres"
+	Goqite        Engine = "goqite"
+	Sidekiq       Engine = "sidekiq"
+	SidekiqAlways Engine = "sidekiq-always"
+	Floor         Engine = "floor"
+)
+
+// Role is what a process does.
+type Role string
+
+const (
+	// Seed creates a database with a Backlog, and a History of finished jobs.
+	Seed Role = "seed"
+	// Enqueue has Callers enqueue Batch jobs a call for the Window.
+	Enqueue Role = "enqueue"
+	// Work runs jobs until it has run Jobs of them or the Window is over.
+	Work Role = "work"
+	// Probe runs jobs, and times those that it enqueues itself during the Window.
+	Probe Role = "probe"
+	// Serve runs jobs until the Backlog is gone, or its input says how many timed ones to wait for.
+	Serve Role = "serve"
+	// Send times enqueues from its first line of input until the Window or the input ends.
+	Send Role = "send"
+)
+
+// Spec tells a process what to do.
+type Spec struct {
+	Role   Role
+	Engine Engine
+	// Address is a file's path or a server's URL.
+	Address string
+	// Schema is the SQL that creates goqite's table.
+	Schema string
+
+	Workers int // kinds of job, which take turns in the backlog
+	Backlog int
+	History int
+	Jobs    int
+	Callers int
+	Batch   int
+	// Urgent makes the timed jobs high-urgency ones.
+	Urgent bool
+
+	Window time.Duration
+	// Settle is the pause between the first job and the first timed one.
+	Settle time.Duration
+	// Gap is the mean time between timed jobs. Each gap is from half to one and a half times that.
+	Gap time.Duration
+
+	Slots     int
+	Processes int // among which Sidekiq shares its work
+	// Cooldown and Poll are a peer's settings; 0 is its default.
+	Cooldown, Poll time.Duration
+
+	// Profile, unless empty, is where to write a CPU profile.
+	Profile string
+}
+
+// Outcome is what a process saw.
+type Outcome struct {
+	// Jobs were committed in Elapsed.
+	Jobs    int
+	Elapsed time.Duration
+	// Times are waits from enqueue to start, or for Send the lengths of the calls.
+	Times    []time.Duration
+	Failures int
+	// PeakBytes is the highest resident memory during Work.
+	PeakBytes uint64
+}
+
+// Play plays the role in an encoded [Spec] on standard input and output.
+func Play(ctx context.Context, encoded string) (err error) {
+	var spec Spec
+	if err := json.Unmarshal([]byte(encoded), &spec); err != nil {
+		return fmt.Errorf("%s: %w", Variable, err)
+	}
+	q, err := open(ctx, spec)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, q.Close()) }()
+	if spec.Profile != "" {
+		file, err := os.Create(spec.Profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
+	outcome, err := play(ctx, spec, q)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(outcome)
+}
+
+func play(ctx context.Context, spec Spec, q producer) (Outcome, error) {
+	switch spec.Role {
+	case Seed:
+		return Outcome{}, seed(ctx, spec, q)
+	case Enqueue:
+		return enqueue(ctx, spec, q)
+	case Send:
+		return send(ctx, spec, q)
+	}
+	consumer, ok := q.(queue)
+	if !ok {
+		return Outcome{}, fmt.Errorf("%s runs no jobs", spec.Engine)
+	}
+	s, err := startServer(ctx, spec, consumer)
+	if err != nil {
+		return Outcome{}, err
+	}
+	switch spec.Role {
+	case Work:
+		return s.work(ctx)
+	case Probe:
+		return s.probe(ctx)
+	case Serve:
+		return s.serve()
+	}
+	return Outcome{}, fmt.Errorf("unknown role %q", spec.Role)
+}
+
+func announceReady() { fmt.Println("ready") }
+
+// input yields the number on each line of standard input, and is closed at the end.
+func input() <-chan int {
+	numbers := make(chan int, 1)
+	go func() {
+		defer close(numbers)
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			if n, err := strconv.Atoi(lines.Text()); err == nil {
+				numbers <- n
+			}
+		}
+	}()
+	return numbers
+}

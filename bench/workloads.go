@@ -1,0 +1,111 @@
+package main
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/laneway/laneway/bench/internal/report"
+	"github.com/laneway/laneway/bench/internal/trial"
+)
+
+// A workload is a row of the table of targets, at full scale.
+type workload struct {
+	name, title string
+	measure     func(*run) (report.Figures, error)
+	// spec is the workload's part of a trial's spec. Its window is for the systems that a target names.
+	spec trial.Spec
+}
+
+const (
+	burnDown = 100_000
+	// glance is the longest window for a figure that no target uses.
+	glance = 1500 * time.Millisecond
+)
+
+func allWorkloads() []workload {
+	const (
+		second = time.Second
+		ms     = time.Millisecond
+	)
+	return []workload{
+		{report.Work, "Work off 100,000 jobs", (*run).rate,
+			trial.Spec{Role: trial.Work, Backlog: burnDown, Jobs: burnDown, Window: 4 * second}},
+		{report.WorkWide, "The same over 200 interleaved workers", (*run).rate,
+			trial.Spec{Role: trial.Work, Backlog: burnDown, Jobs: burnDown, Workers: 200, Window: 4 * second}},
+		{report.WorkDeep, "The same with 1,000,000 waiting and 1,000,000 finished", (*run).rate,
+			trial.Spec{Role: trial.Work, Backlog: 1_000_000, History: 1_000_000, Jobs: burnDown, Window: 4 * second}},
+		{report.Enqueue64, "Enqueue from 64 goroutines", (*run).rate,
+			trial.Spec{Role: trial.Enqueue, Callers: 64, Batch: 1, Window: 2 * second}},
+		{report.Enqueue1, "Enqueue from one goroutine", (*run).rate,
+			trial.Spec{Role: trial.Enqueue, Callers: 1, Batch: 1, Window: 2 * second}},
+		{report.EnqueueBulk, "Bulk enqueue, 1,000 a call", (*run).rate,
+			trial.Spec{Role: trial.Enqueue, Callers: 1, Batch: 1000, Window: 2 * second}},
+		{report.Latency, "Enqueue to start, idle queue", (*run).ownWaits,
+			trial.Spec{Role: trial.Probe, Gap: 10 * ms, Settle: 200 * ms, Window: 5 * second}},
+		{report.LatencyRemote, "The same from another process", (*run).remoteWaits,
+			trial.Spec{Role: trial.Serve, Gap: 10 * ms, Settle: 200 * ms, Window: 4 * second}},
+		{report.Contended, "Another process enqueues 50 a second during a burn-down", (*run).remoteCalls,
+			trial.Spec{Role: trial.Serve, Backlog: burnDown, Gap: 20 * ms, Window: 5 * second}},
+		{report.Urgent, "High-urgency job during a burn-down", (*run).ownWaits,
+			trial.Spec{Role: trial.Probe, Backlog: burnDown, Urgent: true, Gap: 10 * ms, Window: 4 * second}},
+		{report.Idle, "Idle, 200 workers", (*run).idle,
+			trial.Spec{Role: trial.Serve, Workers: 200, Settle: second, Window: 6 * second}},
+	}
+}
+
+// A cell is one system on one workload.
+type cell struct {
+	system   system
+	workload workload
+	spec     trial.Spec
+	repeats  int
+}
+
+// plan returns the cells, workload by workload.
+func plan(o options) (cells []cell) {
+	for _, w := range o.workloads {
+		for _, s := range o.systems {
+			if s.engine == trial.Floor && w.spec.Role != trial.Enqueue {
+				continue
+			}
+			c := cell{system: s, workload: w, spec: combine(s, w), repeats: o.repeats}
+			if !o.thorough && !report.Judged(w.name, s.name) {
+				c.repeats, c.spec.Window = 1, min(c.spec.Window, glance)
+			}
+			c.spec = scaled(c.spec, o.scale)
+			cells = append(cells, c)
+		}
+	}
+	return cells
+}
+
+func combine(s system, w workload) trial.Spec {
+	spec := w.spec
+	spec.Engine, spec.Slots, spec.Processes, spec.Cooldown, spec.Poll = s.engine, s.slots, s.processes, s.cooldown, s.poll
+	spec.Workers = max(spec.Workers, 1)
+	if spec.Backlog > 0 {
+		spec.Slots = cmp.Or(s.best, s.slots)
+	}
+	switch {
+	case s.engine == trial.Laneway && spec.Role == trial.Work:
+		spec.Window = time.Minute // only the peers are cut short
+	case s.engine == trial.Laneway && spec.Backlog > 0:
+		spec.Backlog *= 6 // to outlast the window
+	case s.engine == trial.Goqite && w.name == report.Idle:
+		spec.Poll = 0 // the quick poll that helps it elsewhere would count against it here
+	case spec.Gap > 0 && spec.Backlog == 0:
+		spec.Gap = max(spec.Gap, 2*s.rest)
+	}
+	return spec
+}
+
+func scaled(spec trial.Spec, scale float64) trial.Spec {
+	for _, jobs := range []*int{&spec.Backlog, &spec.History, &spec.Jobs} {
+		if *jobs > 0 {
+			*jobs = max(int(float64(*jobs)*scale), spec.Workers, 100)
+		}
+	}
+	spec.Window = time.Duration(float64(spec.Window) * scale)
+	spec.Settle = time.Duration(float64(spec.Settle) * min(scale, 1))
+	return spec
+}
