@@ -72,11 +72,6 @@ func (p *parcel) continues(backlog []parcel) bool {
 	return p.end-last.end <= minuteSeconds && (p.prompt == 0 || straddles)
 }
 
-// dueWith reports whether p came due together with the parcels before it.
-func (p *parcel) dueWith(burst []parcel) bool {
-	return math.Abs(p.due()-burst[0].due()) < minuteSeconds/4
-}
-
 // groupParcels cuts parcels into runs that belong together.
 func groupParcels(parcels []parcel, belongs func(*parcel, []parcel) bool) (groups [][]parcel) {
 	first := 0
@@ -97,24 +92,35 @@ type surge struct {
 	burst    bool
 }
 
-// surgesOf finds each backlog up to its longest wait, and each burst within one.
-func surgesOf(parcels []parcel, target time.Duration) (surges []surge) {
+// A surgeGauge measures surges against a worker's wait target, in a lane of so many slots.
+type surgeGauge struct{ target, slots float64 }
+
+// surges finds each backlog up to its longest wait, and each burst within one.
+func (g surgeGauge) surges(parcels []parcel) (surges []surge) {
 	for _, backlog := range groupParcels(parcels, (*parcel).continues) {
 		if !slices.ContainsFunc(backlog, func(p parcel) bool { return p.late }) {
 			continue
 		}
 		peak := slices.Index(backlog, slices.MaxFunc(backlog, func(a, b parcel) int { return cmp.Compare(a.wait, b.wait) }))
-		surges = append(surges, surgeOf(backlog[:peak+1], target))
-		for _, burst := range groupParcels(backlog, (*parcel).dueWith) {
+		surges = append(surges, g.measure(backlog[:peak+1]))
+		// If some jobs of the second minute hardly waited, the backlog may have begun only then.
+		if peak > 1 && backlog[1].prompt > 0 && backlog[1].wait < minuteSeconds/2 {
+			surges = append(surges, g.measure(backlog[1:peak+1]))
+		}
+		for _, burst := range groupParcels(backlog, g.dueTogether) {
 			if len(burst) > 1 {
-				surges = append(surges, surgeOf(burst, target))
+				surges = append(surges, g.measure(burst))
 			}
 		}
 	}
 	return surges
 }
 
-func surgeOf(parcels []parcel, target time.Duration) surge {
+func (g surgeGauge) dueTogether(p *parcel, burst []parcel) bool {
+	return math.Abs(p.due()-burst[0].due()) < g.target/4
+}
+
+func (g surgeGauge) measure(parcels []parcel) surge {
 	first, last := &parcels[0], &parcels[len(parcels)-1]
 	s := surge{from: min(first.firstDue, first.lastDue), to: last.end}
 	var work, prompt float64
@@ -123,10 +129,27 @@ func surgeOf(parcels []parcel, target time.Duration) surge {
 	}
 	// A job that is longer than the target needs a slot to itself, and no more.
 	run := work / s.jobs
-	span, allowed := max(0, last.lastDue-first.firstDue), max(target.Seconds(), run)
+	span, allowed := g.span(parcels), max(g.target, run)
 	s.slots = work/(span+allowed) + prompt/(span+max(minuteSeconds, run))
-	// Waits that rise evenly from nothing end at twice their mean.
 	s.stretch = (min(2*last.wait, last.wait+minuteSeconds) + run) / allowed
-	s.burst = span < minuteSeconds && s.jobs > 1 && run < target.Seconds()
+	s.burst = span < g.target && s.jobs > 1 && run < g.target
 	return s
+}
+
+// span returns the least time over which the parcels can have come due. Too little errs towards more slots.
+func (g surgeGauge) span(parcels []parcel) float64 {
+	first, rising := &parcels[0], parcels[:len(parcels)-1]
+	span := max(0, parcels[len(rising)].lastDue-first.firstDue)
+	if len(rising) == 0 {
+		return span
+	}
+	// That loses up to a minute, which matters for a target of seconds. But jobs came due over the time
+	// that it took to start them, less the wait of the last; and waits that rise evenly end at twice their mean.
+	var jobs, waited float64
+	for _, p := range rising {
+		jobs, waited = jobs+p.jobs, waited+p.jobs*p.wait
+	}
+	last := &rising[len(rising)-1]
+	starting := min(minuteSeconds, first.work/g.slots) + last.end - first.end
+	return max(span, starting-max(2*waited/jobs, last.wait))
 }

@@ -164,6 +164,9 @@ func (d *diagnosis) laneFinding(ctx context.Context, lane scheduler.LaneStatus, 
 		return []Finding{*f}, nil
 	}
 	f.Remedy = fmt.Sprintf("Give lane %q about %s; it has %d.", lane.Name, countWords(size.needed, "slot"), size.slots)
+	if !size.current {
+		f.Remedy += " The backlog dates from before the last restart: if that brought more slots, judge them by a later period."
+	}
 	if size.burst {
 		f.Remedy += " The jobs came in a burst, so spreading them out or lowering their urgency would also help."
 	}
@@ -180,7 +183,7 @@ func limitFinding(p *patient) []Finding {
 	limit, remedy := "a limit", "If that limit is still in force, raise it."
 	switch {
 	case p.Owner != nil && strings.Contains(p.Hold, "fails"):
-		limit, remedy = p.Hold+",", "Repair the limit function."
+		limit, remedy = "a failing limit function", fmt.Sprintf("Repair the limit function. Jobs are waiting for %s.", p.Hold)
 	case p.Override != nil && *p.Override != 0:
 		limit, remedy = fmt.Sprintf("an operator's concurrency limit of %d", *p.Override), "Raise or clear the limit."
 	case p.Declared.RateLimit != "" && p.Cap == 0 && p.KeyCap == 0:
@@ -190,8 +193,10 @@ func limitFinding(p *patient) []Finding {
 	case p.KeyCap > 0:
 		limit = fmt.Sprintf("the concurrency limit of %d for each %s", p.KeyCap, strings.Join(p.Declared.ConcurrencyKey, " and "))
 		remedy = "Raise concurrency_limit."
-	case p.Cap > 0:
-		limit, remedy = fmt.Sprintf("the concurrency limit of %d", p.Cap), "Raise concurrency_limit."
+	case p.Cap > 0 && p.Declared.ConcurrencyLimit == 0 && p.Declared.MaxConcurrencyLimitPercentage > 0:
+		limit, remedy = fmt.Sprintf("the concurrency limit of %d", p.Cap), "Raise max_concurrency_limit_percentage."
+	case p.Cap > 0, p.Override == nil && p.Declared.ConcurrencyLimit != 0:
+		limit, remedy = fmt.Sprintf("the concurrency limit of %d", cmp.Or(p.Cap, p.Declared.ConcurrencyLimit)), "Raise concurrency_limit."
 	case p.Declared.Deduplicate == worker.UntilExecuted:
 		limit, remedy = "the rule that twins never run together", "Use deduplicate: until_executing if twins may overlap."
 	}
@@ -200,7 +205,7 @@ func limitFinding(p *patient) []Finding {
 	if f == nil {
 		return nil
 	}
-	f.Lane, f.Remedy = p.Lane, remedy+" More slots would not help. If these jobs are meant to wait, declare urgency throttled, which has no wait target."
+	f.Lane, f.Remedy = p.Lane, remedy+" If these jobs are meant to wait, declare urgency throttled, which has no wait target."
 	return []Finding{*f}
 }
 

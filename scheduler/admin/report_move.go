@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker/selector"
 )
 
 // significantLoad is the added load from which a move is flagged.
@@ -34,7 +35,11 @@ func (r *Report) Move(worker, lane string) (Move, error) {
 	j := slices.IndexFunc(r.Lanes, func(l LaneScore) bool { return l.Lane == lane })
 	switch {
 	case i < 0:
-		return Move{}, fmt.Errorf("worker %q: %w", worker, store.ErrNotFound)
+		var names []string
+		for _, w := range r.Workers {
+			names = append(names, w.Worker)
+		}
+		return Move{}, fmt.Errorf("worker %q: %w%s", worker, store.ErrNotFound, selector.Suggest(worker, names))
 	case j < 0:
 		var names []string
 		for _, l := range r.Lanes {

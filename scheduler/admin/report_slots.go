@@ -15,6 +15,7 @@ const slotHeadroom = 1.2
 type laneSize struct {
 	slots, needed int
 	burst         bool
+	current       bool // a backlog has formed with these slots, and not only before a restart
 	boundary      worker.Boundary
 }
 
@@ -30,7 +31,6 @@ type crowd struct {
 func (d *diagnosis) sizeLane(ctx context.Context, patients []*patient) (laneSize, error) {
 	var size laneSize
 	surges := map[*patient][]surge{}
-	stillShort := false
 	for _, p := range patients {
 		if !p.suffers(LaneFull) {
 			continue
@@ -39,12 +39,13 @@ func (d *diagnosis) sizeLane(ctx context.Context, patients []*patient) (laneSize
 		if err != nil {
 			return size, err
 		}
-		size.slots, surges[p] = max(size.slots, p.Slots), surgesOf(parcels, p.waitTarget())
-		// Slots change only with a restart, so what the present owner has missed, it missed with these.
+		size.slots = max(size.slots, p.Slots)
+		surges[p] = surgeGauge{p.waitTarget().Seconds(), float64(max(1, p.Slots))}.surges(parcels)
+		// Slots change only with a restart, so a backlog that formed under the present owner formed with these.
 		for _, s := range surges[p] {
-			stillShort = stillShort || p.Owner != nil && s.to-minuteSeconds >= unixSeconds(p.Owner.Started)
+			size.current = size.current || p.Owner != nil && s.from+minuteSeconds >= unixSeconds(p.Owner.Started)
 		}
-		stillShort = stillShort || p.now == LaneFull
+		size.current = size.current || p.now == LaneFull && !p.Oldest.Before(p.Owner.Started)
 	}
 	worst := worstCrowd(patients, surges)
 	demand, jobs, stretch := worst.slots, 0.0, 1.0
@@ -60,7 +61,7 @@ func (d *diagnosis) sizeLane(ctx context.Context, patients []*patient) (laneSize
 		demand += load
 	}
 	had := float64(size.slots)
-	if stillShort {
+	if size.current {
 		demand = max(demand, had)
 	}
 	size.needed = max(1, int(math.Ceil(min(slotHeadroom*min(demand, had*stretch), had+max(1, jobs)))))
