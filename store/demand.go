@@ -6,32 +6,44 @@ import (
 	"time"
 )
 
-// A Minute sums up the attempts of one worker that ended in it.
-// Where old roll-ups have been thinned, it stands for the dropped ones after it too.
-type Minute struct {
-	Start time.Time
+// A Stretch sums up the attempts of one worker that ended in it.
+// It is a minute long, or longer where roll-ups are old enough to be thinned.
+type Stretch struct {
+	Start, End time.Time
 	Stats
 }
 
-// Minutes returns, oldest first, the minutes in which a worker's attempts have ended,
-// from the one that since is in.
-func (db *DB) Minutes(ctx context.Context, worker string, since time.Time) (minutes []Minute, err error) {
-	const selectMinutes = `SELECT minute, stats FROM laneway_rollups WHERE worker = ? AND minute >= ? ORDER BY minute`
+// The worker's totals are the edge at which its last stretch ends.
+const selectEdges = `
+	SELECT minute, stats FROM laneway_rollups WHERE worker = ?1 AND minute >= ?2
+	UNION ALL SELECT ?3, stats FROM laneway_counts WHERE worker = ?1
+	ORDER BY 1`
+
+// Stretches returns, oldest first, the stretches in which a worker's attempts have ended,
+// from the minute that since is in.
+func (db *DB) Stretches(ctx context.Context, worker string, since time.Time) (stretches []Stretch, err error) {
 	err = db.read(ctx, func(t *txn) {
-		for scan := range t.rows(selectMinutes, worker, micros(since)/microsPerMinute) {
+		var end int64
+		for scan := range t.rows(selectEdges, worker, micros(since)/microsPerMinute, int64(never)) {
 			var minute int64
 			var encoded []byte
-			scan(&minute, &encoded)
-			minutes = append(minutes, Minute{timeOf(minute * microsPerMinute), decodeStats(encoded)})
-		}
-		after := t.totals(worker)
-		for i := len(minutes) - 1; i >= 0; i-- {
-			before := minutes[i].Stats
-			after.addTimes(&before, -1)
-			minutes[i].Stats, after = after, before
+			if scan(&minute, &encoded); minute < end {
+				continue // upkeep has yet to thin it
+			}
+			edge := decodeStats(encoded)
+			if len(stretches) > 0 {
+				last, sum := &stretches[len(stretches)-1], edge
+				sum.addTimes(&last.Stats, -1)
+				last.Stats = sum
+			}
+			if minute != never {
+				width := resolution(worker, t.now/microsPerMinute-minute)
+				end = min(minute-minute%width+width, max(minute, t.now/microsPerMinute)+1)
+				stretches = append(stretches, Stretch{timeOf(minute * microsPerMinute), timeOf(end * microsPerMinute), edge})
+			}
 		}
 	})
-	return minutes, err
+	return stretches, err
 }
 
 // MeanDue returns the mean due time of a worker's ready jobs, or zero if it has none. It reads them all.

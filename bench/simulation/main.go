@@ -18,7 +18,10 @@ func main() {
 	length := flag.Duration("length", 20*time.Minute, "for how long jobs arrive, on the fake clock")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Stdout, os.Getenv("LANEWAY_GITLAB_DATA"), *seed, *length)
+	workers, source, err := loadWorkers(os.Getenv("LANEWAY_GITLAB_DATA"))
+	if err == nil {
+		err = run(ctx, os.Stdout, workers, source, *seed, *length)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "simulation:", err)
@@ -26,13 +29,9 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, out io.Writer, data string, seed uint64, length time.Duration) error {
+func run(ctx context.Context, out io.Writer, workers []*profile, source string, seed uint64, length time.Duration) error {
 	if length < tick {
 		return fmt.Errorf("the length must be at least %v, not %v", tick, length)
-	}
-	workers, source, err := loadWorkers(data)
-	if err != nil {
-		return err
 	}
 	jobs := newWorkload(workers, seed, length)
 	var work time.Duration

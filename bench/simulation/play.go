@@ -101,7 +101,8 @@ func (st *stage) perform(ctx context.Context, slots map[string]int) (_ play, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
 	epoch := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	db, err := store.Open(ctx, filepath.Join(folder, "queue.db"), store.WithClock(func() time.Time { return epoch.Add(time.Duration(st.now.Load())) }))
+	clock := func() time.Time { return epoch.Add(time.Duration(st.now.Load())) }
+	db, err := store.Open(ctx, filepath.Join(folder, "queue.db"), store.WithClock(clock), store.Disposable())
 	if err != nil {
 		return play{}, err
 	}

@@ -58,7 +58,11 @@ func TestGeneratedWorkersHaveGitLabsMix(t *testing.T) {
 
 func TestShortRunReportsEverySetUp(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, run(t.Context(), &out, "", 1, 2*time.Second))
+	var workers []*profile
+	for _, k := range kinds() {
+		workers = append(workers, generateWorkers()[slices.IndexFunc(generateWorkers(), k.covers)])
+	}
+	require.NoError(t, run(t.Context(), &out, workers, "one of each kind", 1, 2*time.Second))
 	for _, s := range setups() {
 		require.Regexp(t, `(?m)^`+s.name+` +[1-9]\d* +[1-9]\d* `, out.String())
 	}

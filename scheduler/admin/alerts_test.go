@@ -48,5 +48,5 @@ func TestAlertsAndManualAgreeWithTheMetrics(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/monitoring.md")
 	require.NoError(t, err)
 	require.ElementsMatch(t, captures(`# TYPE (\w+)`, metrics), captures("(?m)^\\| `(laneway_\\w+)`", string(manual)))
-	require.ElementsMatch(t, captures(`alert: (\w+)`, rules), captures("(?m)^\\| `(Laneway\\w+)`", string(manual)))
+	require.ElementsMatch(t, captures(`- alert: (\w+)`, rules), captures("(?m)^\\| `(Laneway\\w+)`", string(manual)))
 }

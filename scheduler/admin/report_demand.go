@@ -16,14 +16,14 @@ import (
 // T on W/(A+T) slots: that is the arrival rate for a long overload, and W/T for a burst.
 // Times are in seconds, moments since 1970, and work in slot-seconds.
 
-// minuteSeconds is the roll-ups' resolution.
+// minuteSeconds is the resolution of recent roll-ups. What is said of minutes here holds for longer stretches too.
 const minuteSeconds = 60.0
 
 // A parcel is the jobs of one minute that queued for a slot, or the jobs that are queueing now.
 type parcel struct {
 	jobs, work, wait  float64 // wait is their mean
 	firstDue, lastDue float64 // the least span that their due times can have had; it may be negative
-	end               float64
+	end, width        float64 // of their minute
 	prompt            float64 // the work of the minute's other jobs, which hardly waited
 	late              bool
 }
@@ -37,7 +37,7 @@ func meanSeconds(h *store.Histogram) float64 {
 }
 
 // parcelOf returns false if none of a minute's jobs queued for a slot.
-func parcelOf(m *store.Minute, target time.Duration) (parcel, bool) {
+func parcelOf(m *store.Stretch, target time.Duration) (parcel, bool) {
 	run, queued, waited := meanSeconds(&m.Run), m.Wait.Count(), float64(m.Wait.Micros)/1e6
 	var lower time.Duration
 	for i, upper := range store.BucketBounds() {
@@ -53,10 +53,10 @@ func parcelOf(m *store.Minute, target time.Duration) (parcel, bool) {
 		return parcel{}, false
 	}
 	wait := max(lower.Seconds(), waited/float64(queued))
-	start := unixSeconds(m.Start)
+	start, end := unixSeconds(m.Start), unixSeconds(m.End)
 	return parcel{
-		jobs: jobs, work: jobs * run, wait: wait, end: start + minuteSeconds, late: m.LateByLane > 0,
-		firstDue: start + minuteSeconds - run - wait, lastDue: start - run - wait,
+		jobs: jobs, work: jobs * run, wait: wait, end: end, width: end - start, late: m.LateByLane > 0,
+		firstDue: end - run - wait, lastDue: start - run - wait,
 		prompt: float64(m.Wait.Count()-queued) * run,
 	}, true
 }
@@ -69,7 +69,7 @@ func (p *parcel) continues(backlog []parcel) bool {
 	}
 	// A short burst that straddles two minutes waits at least twice as long in the second.
 	straddles := len(backlog) == 1 && p.wait > 1.5*last.wait
-	return p.end-last.end <= minuteSeconds && (p.prompt == 0 || straddles)
+	return p.end-p.width <= last.end && (p.prompt == 0 || straddles)
 }
 
 // groupParcels cuts parcels into runs that belong together.
@@ -90,6 +90,7 @@ type surge struct {
 	slots    float64 // what the worker alone needed
 	stretch  float64 // the factor on its lane's slots that would have been enough in any case
 	burst    bool
+	rough    bool // it is seen through thinned roll-ups
 }
 
 // A surgeGauge measures surges against a worker's wait target, in a lane of so many slots.
@@ -104,7 +105,7 @@ func (g surgeGauge) surges(parcels []parcel) (surges []surge) {
 		peak := slices.Index(backlog, slices.MaxFunc(backlog, func(a, b parcel) int { return cmp.Compare(a.wait, b.wait) }))
 		surges = append(surges, g.measure(backlog[:peak+1]))
 		// If some jobs of the second minute hardly waited, the backlog may have begun only then.
-		if peak > 1 && backlog[1].prompt > 0 && backlog[1].wait < minuteSeconds/2 {
+		if peak > 1 && backlog[1].prompt > 0 && backlog[1].wait < backlog[1].width/2 {
 			surges = append(surges, g.measure(backlog[1:peak+1]))
 		}
 		for _, burst := range groupParcels(backlog, g.dueTogether) {
@@ -122,7 +123,7 @@ func (g surgeGauge) dueTogether(p *parcel, burst []parcel) bool {
 
 func (g surgeGauge) measure(parcels []parcel) surge {
 	first, last := &parcels[0], &parcels[len(parcels)-1]
-	s := surge{from: min(first.firstDue, first.lastDue), to: last.end}
+	s := surge{from: min(first.firstDue, first.lastDue), to: last.end, rough: first.width > minuteSeconds}
 	var work, prompt float64
 	for _, p := range parcels {
 		s.jobs, work, prompt = s.jobs+p.jobs, work+p.work, prompt+p.prompt
@@ -130,9 +131,9 @@ func (g surgeGauge) measure(parcels []parcel) surge {
 	// A job that is longer than the target needs a slot to itself, and no more.
 	run := work / s.jobs
 	span, allowed := g.span(parcels), max(g.target, run)
-	s.slots = work/(span+allowed) + prompt/(span+max(minuteSeconds, run))
-	s.stretch = (min(2*last.wait, last.wait+minuteSeconds) + run) / allowed
-	s.burst = span < g.target && s.jobs > 1 && run < g.target
+	s.slots = work/(span+allowed) + prompt/(span+max(last.width, run))
+	s.stretch = (min(2*last.wait, last.wait+last.width) + run) / allowed
+	s.burst = !s.rough && span < g.target && s.jobs > 1 && run < g.target
 	return s
 }
 
@@ -150,6 +151,6 @@ func (g surgeGauge) span(parcels []parcel) float64 {
 		jobs, waited = jobs+p.jobs, waited+p.jobs*p.wait
 	}
 	last := &rising[len(rising)-1]
-	starting := min(minuteSeconds, first.work/g.slots) + last.end - first.end
+	starting := min(first.width, first.work/g.slots) + last.end - first.end
 	return max(span, starting-max(2*waited/jobs, last.wait))
 }

@@ -167,7 +167,10 @@ func (d *diagnosis) laneFinding(ctx context.Context, lane scheduler.LaneStatus, 
 	if !size.current {
 		f.Remedy += " The backlog dates from before the last restart: if that brought more slots, judge them by a later period."
 	}
-	if size.burst {
+	if size.worst.rough {
+		f.Remedy += " The backlog is over two hours old and known in less detail, so that figure may be well too high."
+	}
+	if size.worst.burst {
 		f.Remedy += " The jobs came in a burst, so spreading them out or lowering their urgency would also help."
 	}
 	switch size.boundary {

@@ -14,7 +14,7 @@ const slotHeadroom = 1.2
 // A laneSize is the slots that a lane has in one process, and those that its worst moment called for.
 type laneSize struct {
 	slots, needed int
-	burst         bool
+	worst         surge
 	current       bool // a backlog has formed with these slots, and not only before a restart
 	boundary      worker.Boundary
 }
@@ -66,7 +66,7 @@ func (d *diagnosis) sizeLane(ctx context.Context, patients []*patient) (laneSize
 	}
 	size.needed = max(1, int(math.Ceil(min(slotHeadroom*min(demand, had*stretch), had+max(1, jobs)))))
 	if worst.leader != nil {
-		size.burst, size.boundary = worst.surges[worst.leader].burst, worst.leader.Declared.Boundary
+		size.worst, size.boundary = worst.surges[worst.leader], worst.leader.Declared.Boundary
 	}
 	return size, nil
 }
@@ -81,12 +81,12 @@ func (p *patient) waitTarget() time.Duration {
 
 // parcels returns a worker's jobs that have queued for a slot in the period, and those that still do.
 func (d *diagnosis) parcels(ctx context.Context, p *patient) (parcels []parcel, err error) {
-	minutes, err := d.db.Minutes(ctx, p.Name, d.report.From)
+	stretches, err := d.db.Stretches(ctx, p.Name, d.report.From)
 	if err != nil {
 		return nil, err
 	}
-	for i := range minutes {
-		if queued, ok := parcelOf(&minutes[i], p.waitTarget()); ok {
+	for i := range stretches {
+		if queued, ok := parcelOf(&stretches[i], p.waitTarget()); ok {
 			parcels = append(parcels, queued)
 		}
 	}
@@ -107,7 +107,7 @@ func (d *diagnosis) parcels(ctx context.Context, p *patient) (parcels []parcel, 
 	now, oldest, running := unixSeconds(d.overview.Now), unixSeconds(p.Oldest), float64(p.Counts.Running)
 	jobs := float64(p.Counts.Ready)
 	return append(parcels, parcel{
-		jobs: jobs, work: jobs * run, prompt: running * run, late: true, end: now,
+		jobs: jobs, work: jobs * run, prompt: running * run, late: true, end: now, width: minuteSeconds,
 		wait:     p.OldestWait.Seconds() + jobs*run/max(1, running),
 		firstDue: oldest, lastDue: min(now, 2*unixSeconds(meanDue)-oldest),
 	}), nil

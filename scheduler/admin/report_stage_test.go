@@ -54,7 +54,8 @@ type stagedEnding struct {
 func newStage(t testing.TB) *stage {
 	s, start := &stage{TB: t}, time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
 	var err error
-	s.db, err = store.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"), store.WithClock(func() time.Time { return start.Add(s.now()) }))
+	s.db, err = store.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"), store.Disposable(),
+		store.WithClock(func() time.Time { return start.Add(s.now()) }))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.db.Close()) })
 	return s

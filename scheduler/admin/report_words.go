@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ func percentWords(share float64) string {
 	if share > 0 && share < 0.001 {
 		return "under 0.1%"
 	}
-	return humanize.CommafWithDigits(share*100+1e-9, 1) + "%"
+	return humanize.Commaf(math.Round(share*1000)/10) + "%"
 }
 
 // durationWords gives "45s", "5m" or "2h3m".
