@@ -9,8 +9,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // Backup writes a consistent copy of the whole file, the application's tables included, to a new
@@ -127,7 +125,7 @@ func (db *DB) copyTo(ctx context.Context, path string) error {
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case code(err) == sqlite3.SQLITE_FULL:
+	case outOfSpace(err):
 		return errorOf(ErrDiskFull, "the disk that it goes to is full; free some space there, or choose another")
 	}
 	return explain(err)

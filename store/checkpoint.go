@@ -21,8 +21,8 @@ const (
 	lockWait = 3 * time.Millisecond
 	// Writes wait for readers in proportion to the WAL's size, so that readers of any length up to
 	// longestPause are outwaited in the end, and a wait in vain costs a fixed share of the writing.
-	pausePerMebibyte = 2500 * time.Microsecond
-	longestPause     = 2 * time.Second
+	pausePerStep = 10 * time.Millisecond
+	longestPause = 2 * time.Second
 )
 
 // walStep returns how much the WAL grows between checkpoints on a volume.
@@ -42,22 +42,26 @@ type checkpointer struct {
 	step int64 // in frames
 
 	written atomic.Int64 // frames since it last looked
+	behind  atomic.Int64 // the writer's frames since it was last idle
+	lead    atomic.Int64 // how many of those the writer may be ahead
 	urgent  atomic.Bool
 	look    chan struct{}
+	meet    chan struct{}
 	quit    chan struct{}
 	stopped chan struct{}
 
-	blockedAt int64 // the WAL's length when a reader last held a checkpoint up
+	tried walState // by the last attempt
 }
 
 func newCheckpointer(db *DB, pool *sql.DB) *checkpointer {
 	pool.SetMaxOpenConns(1)
 	c := &checkpointer{
 		db: db, pool: pool, step: max(db.walStep/db.pageSize, 8),
-		look: make(chan struct{}, 1), quit: make(chan struct{}), stopped: make(chan struct{}),
+		look: make(chan struct{}, 1), meet: make(chan struct{}), quit: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	// Short-lived processes add up to a long WAL too, so the first write prompts a look.
 	c.written.Store(c.step)
+	c.lead.Store(walSlack * c.step)
 	go c.loop()
 	return c
 }
@@ -67,6 +71,14 @@ func (c *checkpointer) wrote(frames int64) {
 	if c != nil && frames > 0 && c.written.Add(frames) >= c.step/4 {
 		c.written.Store(0)
 		signal(c.look)
+	}
+}
+
+// pace is wrote for the writer, which waits here if it has run too far ahead of the checkpoints.
+func (c *checkpointer) pace(frames int64) {
+	if c.wrote(frames); c != nil && c.behind.Add(frames) > c.lead.Load() {
+		c.behind.Store(0)
+		c.meet <- struct{}{}
 	}
 }
 
@@ -101,6 +113,8 @@ func (c *checkpointer) loop() {
 		select {
 		case <-c.look:
 			c.tend(false)
+		case <-c.meet:
+			c.tend(false)
 		case <-later:
 			// Under load, the commit that restarts the WAL has cut its file back by now.
 			if later = nil; c.oversized() {
@@ -112,6 +126,7 @@ func (c *checkpointer) loop() {
 			}
 			return
 		}
+		c.behind.Store(0)
 		if later == nil && c.oversized() {
 			later = time.After(time.Second)
 		}
@@ -150,22 +165,22 @@ func (c *checkpointer) tend(truncate bool) {
 		return // without so much as a connection
 	}
 	before := c.run("NOOP")
-	if before.frames < c.blockedAt {
-		c.blockedAt = 0
+	if before.frames < c.tried.frames || c.tried.frames <= 0 {
+		c.tried = walState{copied: before.copied} // the WAL has started over
 	}
 	// An attempt sorts the whole WAL, so attempts thin out as a long reader lets it grow.
-	if !urgent && before.frames-max(before.copied, c.blockedAt) < max(c.step, c.blockedAt/8) {
+	if !urgent && before.frames-c.tried.frames < max(c.step, c.tried.frames/8) {
 		return
 	}
+	c.lead.Store(max(walSlack*c.step, before.frames))
 	state := c.run("PASSIVE")
 	if state.busy {
-		return
+		state = before // another connection is at it
 	}
-	if state.copied < state.frames && state.copied == before.copied {
-		c.blockedAt = state.frames // by a reader that is too long to wait for
-		return
+	stuck := state.copied < state.frames && state.copied == c.tried.copied
+	if c.tried = state; stuck {
+		return // behind a reader that is too long to wait for
 	}
-	c.blockedAt = 0
 	long := state.frames >= walSlack*c.step
 	if !c.catchUp(state) || long || truncate {
 		resume := c.db.writer.pause()
@@ -207,11 +222,14 @@ func (c *checkpointer) catchUp(last walState) bool {
 // outwaitReaders keeps every process from writing until the readers of the WAL have left. One long
 // wait would not do: SQLite waits for one read slot at a time, which new readers may keep joining.
 func (c *checkpointer) outwaitReaders(mode string, frames int64) {
-	patience := min(time.Duration(frames*c.db.pageSize/mebibyte)*pausePerMebibyte, longestPause)
+	patience := min(time.Duration(frames/c.step)*pausePerStep, longestPause)
 	for start := time.Now(); ; {
 		state := c.run(mode)
-		if !state.busy || state.frames < 0 || time.Since(start) >= patience {
+		if !state.busy || time.Since(start) >= patience {
 			return
+		}
+		if state.frames < 0 {
+			time.Sleep(100 * time.Microsecond) // SQLite does not wait for another connection's checkpoint
 		}
 	}
 }

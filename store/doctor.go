@@ -163,11 +163,11 @@ func (d *doctor) checkContents(ctx context.Context) {
 	case err == nil:
 	case code(err) == sqlite3.SQLITE_NOTADB:
 		d.find("integrity", Problem, "check the path; if it is right, "+restoreRemedy, "the file is not a SQLite database, or its header is damaged")
-	case code(err) == sqlite3.SQLITE_CANTOPEN, code(err) == sqlite3.SQLITE_READONLY, isBusy(err):
-		d.find("integrity", Problem, "run as a user who can write the file and its folder, and end any program that holds the file exclusively",
-			"the file could not be read: %v", err)
-	default:
+	case code(err) == sqlite3.SQLITE_CORRUPT, code(err) == sqlite3.SQLITE_ERROR:
 		d.find("integrity", Problem, restoreRemedy, "the file is damaged: %v", err)
+	default:
+		d.find("integrity", Problem, "mend any problem with permissions or space, end any program that holds the file exclusively, and try again",
+			"the file could not be read: %v", err)
 	}
 }
 

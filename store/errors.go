@@ -65,15 +65,22 @@ func code(err error) int {
 
 func isBusy(err error) bool { return code(err) == sqlite3.SQLITE_BUSY }
 
+// outOfSpace reports whether a file could not grow. The WAL's index has a code of its own for that.
+func outOfSpace(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && (failure.Code() == sqlite3.SQLITE_FULL || failure.Code() == sqlite3.SQLITE_IOERR_SHMSIZE)
+}
+
 // explain adds what to do to the SQLite errors that users meet.
 func explain(err error) error {
+	if outOfSpace(err) {
+		return fmt.Errorf("%w; free some space on it: %w", ErrDiskFull, err)
+	}
 	switch code(err) {
 	case sqlite3.SQLITE_NOTADB:
 		return fmt.Errorf("the file is not a SQLite database; check the path: %w", err)
 	case sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY:
 		return fmt.Errorf("this user must be able to write the file and its folder: %w", err)
-	case sqlite3.SQLITE_FULL:
-		return fmt.Errorf("%w; free some space, and work resumes by itself: %w", ErrDiskFull, err)
 	case sqlite3.SQLITE_CORRUPT:
 		return fmt.Errorf("the file is damaged; run selfhost doctor, or restore a backup: %w", err)
 	}

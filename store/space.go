@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"os"
 	"sync"
 	"time"
@@ -94,6 +95,11 @@ func (t *txn) refusal(bytes int64) error {
 	}
 	t.admitted += bytes
 	return nil
+}
+
+// CheckRoom returns the error that an enqueue would get for lack of space, or nil.
+func (db *DB) CheckRoom(ctx context.Context) error {
+	return db.read(ctx, func(t *txn) { t.fail(t.refusal(rowBytes)) })
 }
 
 // CanEnqueue reports whether the disk has room for a new job beside its reserve.

@@ -101,10 +101,10 @@ func (u *Upkeep) step(t *txn, c *chores) Step {
 		c.shrink(t)
 	case c.touring:
 		u.tour(t, c)
-	case c.left != before:
+	case c.left != before, step.DiskFull != nil:
 		return Step{Rest: busyRest, DiskFull: step.DiskFull}
 	default:
-		return Step{Rest: idleRest, DiskFull: step.DiskFull}
+		return Step{Rest: idleRest}
 	}
 	step.Rest = choreRest
 	return step

@@ -134,7 +134,7 @@ func (w *writer) loop() {
 				w.serve()
 			}
 			<-w.turn
-			w.db.checkpointer.wrote(w.framesWritten())
+			w.db.checkpointer.pace(w.framesWritten())
 		}
 		if w.isClosed() {
 			w.refuse(ErrClosed, everyRequest)
@@ -271,11 +271,12 @@ func (w *writer) commit(t *txn) error {
 		// A full disk stops the commit record from being written. After any other
 		// failure, it may be in the WAL for the next recovery to find.
 		if code(err) != sqlite3.SQLITE_FULL {
-			err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+			w.abandon()
+			return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 		}
 	}
 	w.abandon()
-	if code(err) == sqlite3.SQLITE_FULL {
+	if outOfSpace(err) {
 		w.db.checkpointer.urge() // so that the WAL is overwritten, where it cannot grow
 	}
 	return explain(err)
