@@ -72,9 +72,6 @@ func (q *Queue) play(end time.Time, middleware ...worker.Middleware) {
 
 	config := q.config
 	config.Middleware = slices.Concat([]worker.Middleware{s.watch}, middleware, config.Middleware)
-	if config.Logger == nil {
-		config.Logger = q.log.logger
-	}
 	engine, err := scheduler.New(q.DB, config, q.handlers...)
 	q.must(err)
 	q.must(s.chain.begin(ctx))

@@ -193,6 +193,18 @@ func TestInterruptedJobResumesInTheNextDrain(t *testing.T) {
 	require.Equal(t, 1, q.Job(id).Attempts)
 }
 
+func TestFinishedJobsStayWhateverTheRetention(t *testing.T) {
+	t.Parallel()
+	tick := plain("tick")
+	q := schedulertest.New(t, scheduler.Config{
+		Retention: store.Retention{Finished: time.Hour}, Cron: []worker.Cron{tick.Cron("daily", "@daily", item{})},
+	}, tick.Handle(succeed))
+	for range 20 {
+		q.Advance(day)
+	}
+	require.Len(t, schedulertest.Jobs(q, tick, store.Done), 20)
+}
+
 func TestUseAgainIsADeploy(t *testing.T) {
 	t.Parallel()
 	work := plain("work")

@@ -91,9 +91,13 @@ func Open(t testing.TB, options ...Option) *Queue {
 	}
 	q.setClock(q.start)
 	q.log = newTestLog(t, q.Now)
+	q.config = q.adapt(scheduler.Config{})
 
+	// The file ends with the test, so it needs no syncs, and whatever disk holds temporary files will do.
+	throwaway := []store.Option{store.Disposable(), store.AllowNetworkFilesystem(), store.DiskReserve(0)}
 	var err error
-	q.DB, err = store.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"), append(q.storeOptions, store.WithClock(q.Now))...)
+	q.DB, err = store.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"),
+		slices.Concat(throwaway, q.storeOptions, []store.Option{store.WithClock(q.Now)})...)
 	q.must(err)
 	t.Cleanup(q.close)
 	return q
@@ -102,13 +106,12 @@ func Open(t testing.TB, options ...Option) *Queue {
 // Use sets the config and the handlers for the drains that follow, and fails the test if
 // [scheduler.Run] would refuse them. Calling it again is a deploy: the jobs stay.
 //
-// Attempts are logged to the test's log, unless the config has a Logger.
+// Attempts are logged to the test's log, unless the config has a Logger. Its Retention and
+// ShutdownGrace are checked, but not applied.
 func (q *Queue) Use(config scheduler.Config, handlers ...worker.Handler) {
 	q.t.Helper()
 	plan := check(q.t, config, handlers)
-	config.Logger = cmp.Or(config.Logger, q.log.logger)
-	config.ShutdownGrace = -1
-	q.config, q.handlers = config, slices.Clone(handlers)
+	q.config, q.handlers = q.adapt(config), slices.Clone(handlers)
 
 	// A test may pause a worker or set a flag before the first drain.
 	q.must(q.DB.Define(q.t.Context(), plan.Workers...))
@@ -122,6 +125,14 @@ func (q *Queue) Use(config scheduler.Config, handlers ...worker.Handler) {
 	if config.Balancer.HasReplicas() {
 		q.DB.TrackPositions(config.Balancer)
 	}
+}
+
+// adapt takes out of a config what goes by real time, and so would make a test depend on its speed.
+func (q *Queue) adapt(config scheduler.Config) scheduler.Config {
+	config.Logger = cmp.Or(config.Logger, q.log.logger)
+	config.ShutdownGrace = -1
+	config.Retention = store.Retention{Finished: store.Forever, FinishedBytes: store.Forever, Dead: store.Forever}
+	return config
 }
 
 // CheckDefinitions fails the test if [scheduler.Run] would refuse the config and the handlers,
