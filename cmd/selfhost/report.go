@@ -49,7 +49,7 @@ func (c *reportCmd) Run(ctx context.Context, a *app) error {
 	}
 	switch {
 	case c.Move != nil:
-		return weighMove(a, report, *c.Move, *c.To)
+		return weighMove(ctx, a, report, *c.Move, *c.To)
 	case c.Show != nil:
 		printPart(a, report, *c.Show)
 	case a.JSON:
@@ -63,7 +63,10 @@ func (c *reportCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-func weighMove(a *app, report *admin.Report, worker, lane string) error {
+func weighMove(ctx context.Context, a *app, report *admin.Report, worker, lane string) error {
+	if err := a.knowWorker(ctx, worker); err != nil {
+		return err
+	}
 	move, err := report.Move(worker, lane)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/laneway/laneway/cmd/selfhost/internal/config"
@@ -16,11 +15,11 @@ import (
 )
 
 type serveCmd struct {
-	Only      *string     `placeholder:"SELECTOR" help:"Run only the workers that match."`
-	Listen    address     `placeholder:"ADDR" help:"The dashboard's and the API's address, or off. By default the config's, or 127.0.0.1:7480."`
-	Drain     bool        `help:"Exit once nothing runs and nothing can start. Listens only if --listen is given."`
-	LogFormat *string     `enum:"text,json" placeholder:"FORMAT" help:"text or json. --json also gives json."`
-	LogLevel  *slog.Level `placeholder:"LEVEL" help:"debug, info, warn or error."`
+	Only      *string `placeholder:"SELECTOR" help:"Run only the workers that match."`
+	Listen    address `placeholder:"ADDR" help:"The dashboard's and the API's address, or off. By default the config's, or 127.0.0.1:7480."`
+	Drain     bool    `help:"Exit once nothing runs and nothing can start. Listens only if --listen is given."`
+	LogFormat *string `enum:"text,json" placeholder:"FORMAT" help:"text or json. --json also gives json."`
+	LogLevel  *string `enum:"debug,info,warn,error" placeholder:"LEVEL" help:"debug, info, warn or error."`
 }
 
 func (*serveCmd) Help() string {
@@ -90,7 +89,9 @@ func (c *serveCmd) override(a *app) error {
 		settings.LogJSON = *c.LogFormat == "json"
 	}
 	if c.LogLevel != nil {
-		settings.LogLevel = *c.LogLevel
+		if err := settings.LogLevel.UnmarshalText([]byte(*c.LogLevel)); err != nil {
+			return err
+		}
 	}
 	if len(settings.Workers) == 0 && (a.DB == "" && settings.Path == "" || c.Drain || settings.Listen == config.ListenOff) {
 		if settings.Path == "" {

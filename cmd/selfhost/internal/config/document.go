@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
@@ -67,6 +68,9 @@ func decode(text []byte) (documents []*yaml.Node, err error) {
 // line at all, so this looks for the shortest beginning of the text that fails in the same way.
 func explainSyntax(text []byte, failure error) (line int, message string) {
 	lines := slices.Collect(bytes.Lines(text))
+	if i := slices.IndexFunc(lines, func(line []byte) bool { return !utf8.Valid(line) }); i >= 0 {
+		return i + 1, "the text is not UTF-8; save the file as UTF-8"
+	}
 	i := sort.Search(len(lines)-1, func(i int) bool {
 		_, err := decode(bytes.Join(lines[:i+1], nil))
 		return err != nil && err.Error() == failure.Error()
@@ -78,7 +82,7 @@ func explainSyntax(text []byte, failure error) (line int, message string) {
 func syntaxAdvice(line, problem string) string {
 	has := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(line) }
 	switch {
-	case strings.Contains(problem, "UTF-8"), strings.Contains(problem, "Unicode"), strings.Contains(problem, "control characters"):
+	case strings.Contains(problem, "control characters"):
 		return "save the file as plain text in UTF-8"
 	case has(`^ *\t`):
 		return "indent with spaces, not tabs"

@@ -23,6 +23,9 @@ func ParseDuration(text string) (time.Duration, error) {
 	if rest == "0" {
 		return 0, nil
 	}
+	if strings.HasPrefix(rest, "-") {
+		return 0, fmt.Errorf("%.60q is below 0", rest)
+	}
 	var total time.Duration
 	for first := true; first || rest != ""; first = false {
 		var number, name string
