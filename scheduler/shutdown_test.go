@@ -117,12 +117,12 @@ func TestIdleShutdownDoesNotWaitOutAnotherConnectionsLock(t *testing.T) {
 	q, d := open(t), define("idle", worker.Attributes{})
 	s := q.serve(scheduler.Config{ShutdownGrace: time.Hour}, d.Handle(succeed))
 	s.drain()
+	q.serve(scheduler.Config{}, d.Handle(succeed)).drain() // a stand-by that shares its lock file
 	tx, err := q.SQL().Begin()
 	require.NoError(t, err)
 	require.NoError(t, s.stop())
 	require.NoError(t, tx.Rollback())
 
-	q.serve(scheduler.Config{}, d.Handle(succeed))
 	q.await(q.enqueue(d, item{}), store.Done)
 }
 

@@ -142,7 +142,7 @@ func (t *txn) cancelRunning(id int64) {
 	var process int64
 	var lock string
 	if !t.row(`SELECT p.id, p.lock FROM laneway_running r JOIN laneway_processes p ON p.id = r.process WHERE r.id = ?`, id)(&process, &lock) ||
-		t.db.lives(lock) {
+		t.db.alive(process, lock) {
 		return
 	}
 	for _, job := range t.runningIn(process) {

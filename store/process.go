@@ -72,6 +72,17 @@ func (db *DB) serves(process int64) bool {
 	return db.processes[process] != nil
 }
 
+// alive reports whether a process lives. Those of one handle share a lock, which so says nothing about any one of them.
+func (db *DB) alive(process int64, lock string) bool {
+	db.mu.Lock()
+	own, serves := db.lock != nil && db.lock.name == lock, db.processes[process] != nil
+	db.mu.Unlock()
+	if own {
+		return serves
+	}
+	return db.lives(lock)
+}
+
 // wake tells the processes that a transaction concerns.
 func (db *DB) wake(t *txn) {
 	if t.wakeOthers {

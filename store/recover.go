@@ -23,7 +23,7 @@ func (t *txn) processes() (processes []ProcessInfo) {
 		var p ProcessInfo
 		var started int64
 		scan(&p.ID, &p.PID, &started, &p.Stopping, &p.lock)
-		p.Started, p.Alive = timeOf(started), t.db.serves(p.ID) || t.db.lives(p.lock)
+		p.Started, p.Alive = timeOf(started), t.db.alive(p.ID, p.lock)
 		processes = append(processes, p)
 	}
 	return processes
