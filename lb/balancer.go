@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"golang.org/x/sync/errgroup"
@@ -21,8 +22,9 @@ var errNoPrimary = errors.New("the primary is nil; pass an open handle")
 
 // Database is a named primary and its replicas. [Postgres] and [SQLite] make one.
 type Database struct {
-	name string
-	open func() (*database, error)
+	name  string
+	open  func(slack time.Duration) (*database, error)
+	slack time.Duration // added to every limit on how long a server may take; only tests set it
 }
 
 // database is a Database in use by one Balancer.
@@ -36,6 +38,7 @@ type database struct {
 	// It is nil where the two are the same.
 	require  func(context.Context, mark) (mark, error)
 	replicas []*replica
+	slack    time.Duration
 }
 
 // Balancer routes the reads of jobs among databases and their replicas. It is safe for concurrent
@@ -62,12 +65,12 @@ func New(databases ...Database) (*Balancer, error) {
 			faults = append(faults, fmt.Errorf("lb: database %q is given twice; list all its replicas in one call", d.name))
 			continue
 		}
-		db, err := d.open()
+		db, err := d.open(d.slack)
 		if err != nil {
 			faults = append(faults, fmt.Errorf("lb: database %q: %w", d.name, err))
 			continue
 		}
-		db.name, db.key = d.name, keyOf(d.name)
+		db.name, db.key, db.slack = d.name, keyOf(d.name), d.slack
 		b.databases = append(b.databases, db)
 		if len(db.replicas) > 0 {
 			b.replicated = append(b.replicated, db)

@@ -57,7 +57,7 @@ func BenchmarkCostPerJob(b *testing.B) {
 	for _, kind := range benchRigs {
 		b.Run(kind.name, func(b *testing.B) {
 			r := kind.start(b)
-			balancer := r.balancer(b)
+			balancer := r.hasty(b)
 			r.write(b, 1)
 			p := position(b, balancer)
 			a := beginOnReplica(b, balancer, p)
@@ -86,7 +86,7 @@ func BenchmarkReadsOffThePrimary(b *testing.B) {
 		for _, mode := range []lb.Mode{lb.Always, lb.Sticky, lb.Delayed} {
 			b.Run(kind.name+"/"+string(mode), func(b *testing.B) {
 				r := kind.start(b)
-				balancer := r.balancer(b)
+				balancer := r.hasty(b)
 				catchUp(b, balancer)
 				q := newQueue(b, balancer)
 				q.config.Logger = slog.New(slog.DiscardHandler)

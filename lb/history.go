@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -32,9 +33,9 @@ type history struct {
 	floor mark
 }
 
-func newHistory(primary *sqlx.DB) *history {
+func newHistory(primary *sqlx.DB, patience time.Duration) *history {
 	h := &history{primary: primary}
-	h.position = &probe{ask: h.stamp, patience: primaryPatience}
+	h.position = &probe{ask: h.stamp, patience: patience}
 	return h
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 )
@@ -15,7 +16,7 @@ import (
 // any driver. Each must lead to one server, not to a proxy that spreads queries over several.
 func Postgres(name string, primary *sql.DB, replicas ...*sql.DB) Database {
 	replicas = slices.Clone(replicas)
-	return Database{name: name, open: func() (*database, error) {
+	return Database{name: name, open: func(slack time.Duration) (*database, error) {
 		if primary == nil {
 			return nil, errNoPrimary
 		}
@@ -23,7 +24,7 @@ func Postgres(name string, primary *sql.DB, replicas ...*sql.DB) Database {
 			primary:  sqlx.NewDb(primary, "postgres"),
 			snapshot: sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true},
 		}
-		db.position = &probe{patience: primaryPatience, ask: func(ctx context.Context) (mark, error) {
+		db.position = &probe{patience: primaryPatience + slack, ask: func(ctx context.Context) (mark, error) {
 			return walPosition(ctx, primary)
 		}}
 		for i, handle := range replicas {
@@ -34,7 +35,7 @@ func Postgres(name string, primary *sql.DB, replicas ...*sql.DB) Database {
 				return nil, fmt.Errorf("replica %d is the primary's handle; leave it out", i+1)
 			}
 			s := standby{db: sqlx.NewDb(handle, "postgres"), snapshot: &db.snapshot}
-			db.replicas = append(db.replicas, newReplica(strconv.Itoa(i+1), s.open))
+			db.replicas = append(db.replicas, newReplica(strconv.Itoa(i+1), s.open, replicaPatience+slack))
 		}
 		return db, nil
 	}}

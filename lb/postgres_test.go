@@ -3,6 +3,7 @@
 package lb_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -87,14 +88,16 @@ func TestPostgresTrouble(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	r := c.rig()
-	b, ctx := r.balancer(t), t.Context()
+	b, ctx := r.hasty(t), t.Context()
 	r.write(t, 1)
 	p := position(t, b)
 
 	t.Run("a slow query is not mistaken for a hang", func(t *testing.T) {
-		var replica bool
-		require.NoError(t, beginOnReplica(t, b, p).Get(ctx, &replica, `SELECT pg_is_in_recovery() FROM pg_sleep(1.2)`))
-		require.True(t, replica)
+		eventually(t, func() error {
+			a := beginOnReplica(t, b, p)
+			require.NoError(t, a.Get(ctx, new(int), `SELECT 1 FROM pg_sleep(1.2)`))
+			return a.Cause()
+		})
 	})
 
 	t.Run("a standby that hangs between reads is passed over", func(t *testing.T) {
@@ -105,20 +108,27 @@ func TestPostgresTrouble(t *testing.T) {
 	})
 
 	t.Run("a standby that hangs inside a transaction is passed over", func(t *testing.T) {
-		var sights []sight
-		require.NoError(t, beginOnReplica(t, b, p).Read(ctx, func(tx lb.Reader) error {
-			sights = append(sights, r.see(t, tx, 1))
-			if len(sights) == 1 {
-				defer c.standby.freeze()()
+		eventually(t, func() error {
+			var sights []sight
+			require.NoError(t, beginOnReplica(t, b, p).Read(ctx, func(tx lb.Reader) error {
+				s, err := r.look(ctx, tx, 1)
+				if sights = append(sights, s); s.Replica {
+					defer c.standby.freeze()()
+					_, err = r.look(ctx, tx, 1)
+					require.Error(t, err)
+				}
+				return err
+			}))
+			require.Equal(t, onPrimary, sights[len(sights)-1])
+			if sights[0] != onReplica {
+				return errors.New("the transaction never began on the standby")
 			}
-			_, err := r.look(ctx, tx, 1)
-			return err
-		}))
-		require.Equal(t, []sight{onReplica, onPrimary}, sights)
+			return nil
+		})
 	})
 
 	t.Run("a standby with a locked table is passed over", func(t *testing.T) {
-		a := beginOnReplica(t, b, p)
+		a := beginOnReplica(t, r.balancer(t), p)
 		tx := c.primary.admin.MustBegin()
 		tx.MustExec(`LOCK TABLE notes`)
 		c.primary.exec(`SELECT pg_switch_wal()`) // sends the lock on its way

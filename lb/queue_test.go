@@ -55,12 +55,11 @@ func TestEveryModeCaughtUpAndLagging(t *testing.T) {
 		require.Equal(t, once(lb.Replica, onReplica), q.story(delayedJob))
 
 		r.pause()
-		began := time.Now()
 		behind, stickyJob, staysBehind := start(2, func() {})
 		recovers, _, catchesUp := start(3, func() {})
 		require.Equal(t, once(lb.Fallback, onPrimary), behind.story(stickyJob))
 		job := behind.awaitState(staysBehind, store.Scheduled)
-		require.WithinRange(t, job.Due, began.Add(putBack), time.Now().Add(putBack))
+		require.WithinDuration(t, behind.Now().Add(putBack), job.Due, time.Millisecond)
 		require.Zero(t, job.Attempts)
 		behind.advance(putBack)
 		recovers.awaitState(catchesUp, store.Scheduled)
@@ -148,7 +147,7 @@ func TestPrimaryWithNoPositionDoesNotLoseTheEnqueue(t *testing.T) {
 	t.Parallel()
 	read := define("read", worker.Attributes{Consistency: lb.Delayed})
 	check := func(t *testing.T, r *rig, breakPrimary func() (mend func())) {
-		q := newQueue(t, r.balancer(t))
+		q := newQueue(t, r.hasty(t))
 		r.write(t, 1)
 		mend := breakPrimary()
 		job := q.enqueue(read, 1)

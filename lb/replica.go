@@ -33,12 +33,12 @@ type replica struct {
 	head *probe
 }
 
-func newReplica(name string, open opener) *replica {
+func newReplica(name string, open opener, patience time.Duration) *replica {
 	ask := func(ctx context.Context) (head mark, err error) {
 		err = open(ctx, false, func(v view) { head = v.head })
 		return head, err
 	}
-	return &replica{name: name, open: open, head: &probe{ask: ask, patience: replicaPatience}}
+	return &replica{name: name, open: open, head: &probe{ask: ask, patience: patience}}
 }
 
 // pick returns a random one of the replicas that cover want, or else why none does.
@@ -67,10 +67,10 @@ func (d *database) pick(ctx context.Context, want mark) (*replica, error) {
 	return nil, errors.Join(reasons...)
 }
 
-// await is pick, tried again until ctx ends for as long as some replica is merely behind.
-func (d *database) await(ctx context.Context, want mark) (*replica, error) {
+// await is pick, tried again until the deadline for as long as some replica is merely behind.
+func (d *database) await(ctx context.Context, want mark, deadline time.Time) (*replica, error) {
 	r, reason := d.pick(ctx, want)
-	for pause := 2 * time.Millisecond; errors.Is(reason, errBehind); pause = min(2*pause, 32*time.Millisecond) {
+	for pause := 2 * time.Millisecond; errors.Is(reason, errBehind) && time.Now().Before(deadline); pause = min(2*pause, 32*time.Millisecond) {
 		// Waiting jobs wake on the same ticks of the clock, and so share their probes.
 		select {
 		case <-time.After(time.Until(time.Now().Truncate(pause).Add(pause))):

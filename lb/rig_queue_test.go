@@ -24,7 +24,7 @@ import (
 // note is the argument of every test job: the row that was written before it was enqueued.
 type note struct{ ID int }
 
-// queue is a real queue whose clock the test can move forward, and whose log it can read.
+// queue is a real queue whose clock stands still until the test moves it, and whose log it can read.
 type queue struct {
 	*store.DB
 	t      testing.TB
@@ -37,10 +37,15 @@ type queue struct {
 }
 
 func openQueue(t testing.TB) *queue {
+	opened := time.Now()
+	_, benchmark := t.(*testing.B)
 	q := &queue{t: t, sights: map[int64][]sight{}}
 	q.config.Logger = slog.New(logTo{q: q})
 	db, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"), store.WithClock(func() time.Time {
-		return time.Now().Add(time.Duration(q.skew.Load()))
+		if benchmark {
+			return time.Now()
+		}
+		return opened.Add(time.Duration(q.skew.Load()))
 	}))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })

@@ -87,7 +87,7 @@ func (c *copier) resume() {
 			select {
 			case <-quit:
 				return
-			case <-time.After(20 * time.Millisecond):
+			case <-time.After(40 * time.Millisecond):
 				c.primary.copyTo(c.t, c.path)
 			}
 		}

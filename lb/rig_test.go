@@ -103,7 +103,18 @@ func (r *rig) see(t testing.TB, reader lb.Reader, id int) sight {
 
 func newBalancer(t testing.TB, databases ...lb.Database) *lb.Balancer {
 	t.Helper()
+	for i, d := range databases {
+		databases[i] = lb.Patient(d)
+	}
 	b, err := lb.New(databases...)
+	require.NoError(t, err)
+	return b
+}
+
+// hasty returns a balancer with the real time limits, for tests of servers that hang.
+// On a loaded machine it may pass over any replica.
+func (r *rig) hasty(t testing.TB) *lb.Balancer {
+	b, err := lb.New(r.database("main"))
 	require.NoError(t, err)
 	return b
 }

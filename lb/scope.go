@@ -102,23 +102,23 @@ func (b *Balancer) Begin(ctx context.Context, req Request) (*Scope, error) {
 
 // attach finds replicas for all sessions within one wait.
 func (s *Scope) attach(ctx context.Context, wait time.Duration) {
-	find := (*database).await
+	deadline := time.Now().Add(wait)
 	if wait <= 0 {
-		find, wait = (*database).pick, primaryPatience
+		wait = primaryPatience // for the one look
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, wait, errSilent)
-	defer cancel()
 	var group sync.WaitGroup
 	for _, session := range s.sessions {
 		group.Go(func() {
 			db, recorded := session.db, session.want
+			ctx, cancel := context.WithTimeoutCause(ctx, wait+db.slack, errSilent)
+			defer cancel()
 			if db.require != nil {
 				session.want, session.cause = bounded(ctx, func(ctx context.Context) (mark, error) {
 					return db.require(ctx, recorded)
 				})
 			}
 			if session.cause == nil {
-				session.replica, session.cause = find(db, ctx, session.want)
+				session.replica, session.cause = db.await(ctx, session.want, deadline)
 			}
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	_ "modernc.org/sqlite" // opens the copies
@@ -20,12 +21,12 @@ import (
 // the primary, laneway_stamps, by which it tells how far each has come.
 func SQLite(name string, primary *sql.DB, copies ...string) Database {
 	copies = slices.Clone(copies)
-	return Database{name: name, open: func() (*database, error) {
+	return Database{name: name, open: func(slack time.Duration) (*database, error) {
 		if primary == nil {
 			return nil, errNoPrimary
 		}
 		db := &database{primary: sqlx.NewDb(primary, "sqlite3"), snapshot: sql.TxOptions{ReadOnly: true}}
-		history := newHistory(db.primary)
+		history := newHistory(db.primary, primaryPatience+slack)
 		db.position, db.require = history.position, history.require
 		for i, path := range copies {
 			if path == "" || strings.HasPrefix(path, "file:") {
@@ -35,17 +36,18 @@ func SQLite(name string, primary *sql.DB, copies ...string) Database {
 			if err != nil {
 				return nil, fmt.Errorf("replica %d: %w", i+1, err)
 			}
-			c := &fileCopy{path: absolute, history: history}
-			db.replicas = append(db.replicas, newReplica(path, c.open))
+			c := &fileCopy{path: absolute, history: history, patience: replicaPatience + slack}
+			db.replicas = append(db.replicas, newReplica(path, c.open, c.patience))
 		}
 		return db, nil
 	}}
 }
 
 type fileCopy struct {
-	path    string
-	history *history
-	readers turnstile
+	path     string
+	history  *history
+	readers  turnstile
+	patience time.Duration
 }
 
 // open makes a new connection each time. One that stayed open, even idle, would stall a Litestream
@@ -79,7 +81,7 @@ func (c *fileCopy) dsn() string {
 	uri := url.URL{
 		Scheme:   "file",
 		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(c.path), "/"),
-		RawQuery: fmt.Sprintf("mode=ro&_pragma=busy_timeout(%d)", (replicaPatience / 2).Milliseconds()),
+		RawQuery: fmt.Sprintf("mode=ro&_pragma=busy_timeout(%d)", (c.patience / 2).Milliseconds()),
 	}
 	return uri.String()
 }

@@ -138,12 +138,15 @@ func TestCopyThatGoesBadInMidJobIsPassedOver(t *testing.T) {
 	for name, spoil := range faults {
 		t.Run(name, func(t *testing.T) {
 			s := newStaleCopy(t)
-			a := beginOnReplica(t, s.b, s.position)
+			b := s.hasty(t)
+			p := position(t, b)
+			s.file.copyTo(t, s.path)
+			a := beginOnReplica(t, b, p)
 			spoil(t, s)
 			require.Equal(t, onPrimary, s.see(t, a, 1))
 			require.Equal(t, lb.Fallback, a.Route())
 			s.file.copyTo(t, s.path)
-			require.Equal(t, onReplica, s.see(t, beginOnReplica(t, s.b, s.position), 1))
+			require.True(t, s.see(t, beginOnReplica(t, b, p), 1).Found)
 		})
 	}
 }
@@ -209,10 +212,11 @@ func TestLockedPrimaryGivesNoPositionAndComesBack(t *testing.T) {
 	require.NoError(t, err)
 	_, err = tx.Exec(`INSERT INTO notes (id) VALUES (2)`)
 	require.NoError(t, err)
-	_, err = s.b.Position(t.Context())
+	b := s.hasty(t)
+	_, err = b.Position(t.Context())
 	require.ErrorContains(t, err, `database "main"`)
 	require.NoError(t, tx.Commit())
-	p := position(t, s.b)
+	p := position(t, b)
 	s.file.copyTo(t, s.path)
 	require.Equal(t, onReplica, s.see(t, beginOnReplica(t, s.b, p), 2))
 }

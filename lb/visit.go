@@ -19,8 +19,9 @@ var errQuery = errors.New("query failed")
 // visit is the Reader on a replica. Only a goroutine of the visit's own touches the connection, and
 // it never touches the caller's values, so the caller can walk away from a replica that hangs.
 type visit struct {
-	view    view
-	queries chan func()
+	view     view
+	queries  chan func()
+	patience time.Duration
 
 	mu      sync.Mutex // held for the length of a query
 	failure error
@@ -33,7 +34,7 @@ type visit struct {
 func (r *replica) visit(ctx context.Context, want mark, snapshot bool, fn func(Reader) error) (result, failure error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	v := &visit{queries: make(chan func(), 1)}
+	v := &visit{queries: make(chan func(), 1), patience: r.head.patience}
 	opened, closed := make(chan view, 1), make(chan error, 1)
 	go func() {
 		closed <- r.open(ctx, snapshot, func(open view) {
@@ -47,7 +48,7 @@ func (r *replica) visit(ctx context.Context, want mark, snapshot bool, fn func(R
 	select {
 	case v.view = <-opened:
 	case failure = <-closed:
-	case <-time.After(replicaPatience):
+	case <-time.After(v.patience):
 		failure = errSilent
 	case <-ctx.Done():
 		failure = ctx.Err()
@@ -60,7 +61,7 @@ func (r *replica) visit(ctx context.Context, want mark, snapshot bool, fn func(R
 		if failure = v.end(); failure == nil {
 			select { // cancelling any sooner would cost the pool a good connection
 			case <-closed: //nolint:errcheck // the reads are complete, however the connection ends
-			case <-time.After(replicaPatience):
+			case <-time.After(v.patience):
 			}
 		}
 	}()
@@ -151,7 +152,7 @@ func (v *visit) run(ctx context.Context, query func(context.Context) error) erro
 }
 
 func (v *visit) watch(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, replicaPatience, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, v.patience, errSilent)
 	defer cancel()
 	_, err := bounded(ctx, func(ctx context.Context) (struct{}, error) { return struct{}{}, v.view.alive(ctx) })
 	return err
