@@ -13,6 +13,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
 	"github.com/stretchr/testify/require"
 
@@ -36,7 +37,8 @@ func playOpener(gun context.Context, p part) error {
 }
 
 // stampede lets several processes open path, and kills the first once it has got as far as sign.
-func stampede(t *testing.T, path, sign string, together bool, delay time.Duration) {
+// It reports whether that one is known to have died while it migrated.
+func stampede(t *testing.T, path, sign string, together bool, delay time.Duration) (halfway bool) {
 	const processes = 6
 	var openers []*child
 	for process := range int64(processes) {
@@ -61,6 +63,8 @@ func stampede(t *testing.T, path, sign string, together bool, delay time.Duratio
 		// Frozen, it keeps whatever locks it has while the others pile up behind it.
 		time.Sleep(delay)
 		_ = victim.cmd.Process.Signal(syscall.SIGSTOP)
+		time.Sleep(5 * time.Millisecond)
+		halfway = isLocked(path + migrating)
 		release(rest)
 		delay = 30 * time.Millisecond
 	}
@@ -76,6 +80,26 @@ func stampede(t *testing.T, path, sign string, together bool, delay time.Duratio
 	require.Equal(t, []int64{1, 2, 3, 4, 5}, column[int64](t, db.SQL(),
 		`SELECT CAST(args AS TEXT) ->> 'serial' AS serial FROM laneway_jobs WHERE serial > 0 ORDER BY serial`))
 	require.Equal(t, []int{migrations.Latest}, column[int](t, db.SQL(), `SELECT count(*) FROM laneway_migrations WHERE version_id > 0`))
+	return halfway
+}
+
+// repeat runs stampedes, and goes on until one has killed a process in the middle of migrating.
+func repeat(t *testing.T, stampede func(i int) (halfway bool)) {
+	var i, halfway int
+	for ; i < *stampedes || halfway == 0; i++ {
+		require.Less(t, i, *stampedes+200, "no process was ever caught migrating")
+		if stampede(i) {
+			halfway++
+		}
+	}
+	t.Logf("%d files; at least %d processes were killed while they migrated", i, halfway)
+}
+
+func isLocked(path string) bool {
+	probe := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	defer probe.Close()
+	free, err := probe.TryRLock()
+	return !free && err == nil
 }
 
 func exists(path string) bool {
@@ -89,15 +113,15 @@ const migrating = "-laneway/migrate"
 func TestManyProcessesCreateOneFileAndOneIsKilled(t *testing.T) {
 	t.Parallel()
 	random := newRand(0)
-	for i := range *stampedes {
-		stampede(t, newPath(t), []string{"", migrating}[i%2], i/2%2 == 0, upTo(random, 4*time.Millisecond))
-	}
+	repeat(t, func(i int) bool {
+		return stampede(t, newPath(t), []string{"", migrating}[i%2], i/2%2 == 0, upTo(random, 4*time.Millisecond))
+	})
 }
 
 func TestManyProcessesMigrateAnApplicationsFileAndLeaveItsOwnTablesAlone(t *testing.T) {
 	t.Parallel()
 	random := newRand(1)
-	for i := range *stampedes {
+	repeat(t, func(i int) bool {
 		path := newPath(t)
 		app, err := sql.Open("sqlite", path)
 		require.NoError(t, err)
@@ -118,12 +142,13 @@ func TestManyProcessesMigrateAnApplicationsFileAndLeaveItsOwnTablesAlone(t *test
 			UNION ALL SELECT concat_ws(' ', user_version, application_id, auto_vacuum) FROM pragma_user_version, pragma_application_id, pragma_auto_vacuum`
 		before := column[string](t, app, own)
 
-		stampede(t, path, migrating, i%2 == 0, upTo(random, 4*time.Millisecond))
+		halfway := stampede(t, path, migrating, i%2 == 0, upTo(random, 4*time.Millisecond))
 
 		require.Equal(t, before, column[string](t, app, own))
 		applied, err := provider.Up(t.Context())
 		require.NoError(t, err)
 		require.Len(t, applied, 1, "the application's own migrations go on from where they were")
 		require.NoError(t, app.Close())
-	}
+		return halfway
+	})
 }
