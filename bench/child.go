@@ -40,6 +40,10 @@ func startChild(ctx context.Context, spec trial.Spec) (*child, error) {
 	var arguments []string
 	if usesRedis(spec.Engine) {
 		program, arguments = "ruby", []string{"-W0", "-e", trial.SidekiqScript}
+		// The JIT would only add memory to an idle process.
+		if idle := spec.Role == trial.Serve && spec.Gap == 0; !idle {
+			arguments = append([]string{"--yjit", "--yjit-exec-mem-size=8"}, arguments...)
+		}
 	}
 	c := &child{ready: make(chan struct{}), ended: make(chan struct{})}
 	ctx, c.cancel = context.WithCancel(ctx)

@@ -70,18 +70,9 @@ func (b *bench) readGoqiteSchema(ctx context.Context) error {
 }
 
 func locateSidekiq(ctx context.Context) (string, error) {
-	const script = `
-		begin
-		  require "sidekiq"
-		  require "hiredis"
-		rescue LoadError => e
-		  abort e.message
-		end
-		abort "found Sidekiq #{Sidekiq::VERSION}" unless Sidekiq::VERSION.start_with?("6.")
-		print "Sidekiq #{Sidekiq::VERSION}, Ruby #{RUBY_VERSION}"`
-	sidekiq, err := output(exec.CommandContext(ctx, "ruby", "-W0", "-e", script))
+	sidekiq, err := output(exec.CommandContext(ctx, "ruby", "-W0", "-e", trial.SidekiqScript, "versions"))
 	if err != nil {
-		return "", fmt.Errorf("no Sidekiq 6 with hiredis (Debian 12's packages are ruby-sidekiq and ruby-hiredis): %w", err)
+		return "", fmt.Errorf("no Sidekiq 6 (Debian 12's package is ruby-sidekiq): %w", err)
 	}
 	redis, err := output(exec.CommandContext(ctx, "redis-server", "--version"))
 	if err != nil {

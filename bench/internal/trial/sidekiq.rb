@@ -5,7 +5,23 @@
 require "json"
 require "sidekiq"
 require "sidekiq/launcher"
-require "redis/connection/hiredis"
+
+# Each makes Sidekiq faster. The results name any that is missing.
+ACCELERATORS = {
+  "hiredis" => -> { require "redis/connection/hiredis" },
+  "Oj" => -> { require "oj"; Oj.mimic_JSON }
+}.map do |name, enable|
+  enable.call
+  name
+rescue LoadError
+  "no #{name} (which would be faster)"
+end
+
+abort "found Sidekiq #{Sidekiq::VERSION}" unless Sidekiq::VERSION.start_with?("6.")
+if ARGV == ["versions"]
+  puts ["Sidekiq #{Sidekiq::VERSION}", "Ruby #{RUBY_VERSION}", *ACCELERATORS].join(", ")
+  exit
+end
 
 SPEC = JSON.parse(ENV.fetch("LANEWAY_BENCH_TRIAL"))
 PATIENCE = 5_000_000_000
@@ -16,7 +32,7 @@ BACKLOG = "queue:default"
 $stdout.sync = true
 Thread.abort_on_exception = true
 Sidekiq.logger = Sidekiq::Logger.new(nil, level: :fatal)
-Sidekiq.redis = {url: SPEC["Address"], driver: :hiredis, size: [SPEC["Slots"], SPEC["Callers"]].max + 16}
+Sidekiq.redis = {url: SPEC["Address"], size: [SPEC["Slots"], SPEC["Callers"]].max + 16}
 
 def now = Process.clock_gettime(Process::CLOCK_REALTIME, :nanosecond)
 
