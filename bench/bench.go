@@ -148,12 +148,13 @@ func (b *bench) fill(ctx context.Context, spec trial.Spec, dir string) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	server, err := b.startServer(ctx, spec.Engine, dir, true)
+	spec.Role, spec.Schema = trial.Seed, b.goqiteSchema
+	server, err := b.startServer(ctx, spec, dir)
 	if err != nil {
 		return err
 	}
 	defer server.stop()
-	spec.Role, spec.Address, spec.Schema = trial.Seed, server.address(dir), b.goqiteSchema
+	spec.Address = server.address(dir)
 	if _, err := playAlone(ctx, spec); err != nil {
 		return err
 	}
@@ -196,7 +197,7 @@ func (b *bench) runOnce(ctx context.Context, c cell) (report.Figures, error) {
 	if _, err := output(command(ctx, syscall.SIGKILL, "sync", "--file-system", dir)); err != nil {
 		return nil, err
 	}
-	server, err := b.startServer(ctx, c.spec.Engine, dir, false)
+	server, err := b.startServer(ctx, c.spec, dir)
 	if err != nil {
 		return nil, err
 	}

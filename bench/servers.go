@@ -25,8 +25,8 @@ type server struct {
 }
 
 // startServer starts what the engine needs on the data in dir. For SQLite that is nothing.
-func (b *bench) startServer(ctx context.Context, engine trial.Engine, dir string, seeding bool) (*server, error) {
-	if engine != trial.RiverPostgres && !usesRedis(engine) {
+func (b *bench) startServer(ctx context.Context, spec trial.Spec, dir string) (*server, error) {
+	if spec.Engine != trial.RiverPostgres && !usesRedis(spec.Engine) {
 		return nil, nil
 	}
 	port, err := freePort()
@@ -35,12 +35,12 @@ func (b *bench) startServer(ctx context.Context, engine trial.Engine, dir string
 	}
 	s := &server{ended: make(chan struct{})}
 	ctx, s.kill = context.WithCancel(ctx)
-	if engine == trial.RiverPostgres {
+	if spec.Engine == trial.RiverPostgres {
 		s.url = "postgres://bench:" + b.password + "@127.0.0.1:" + port + "/postgres?sslmode=disable"
-		s.cmd, err = b.postgres(ctx, dir, port, seeding)
+		s.cmd, err = b.postgres(ctx, spec, dir, port)
 	} else {
 		s.url = "redis://:" + b.password + "@127.0.0.1:" + port
-		s.cmd = b.redis(ctx, dir, port, engine == trial.SidekiqAlways)
+		s.cmd = b.redis(ctx, dir, port, spec.Engine == trial.SidekiqAlways)
 	}
 	if err == nil {
 		err = s.start()
@@ -52,10 +52,12 @@ func (b *bench) startServer(ctx context.Context, engine trial.Engine, dir string
 	return s, nil
 }
 
-func (b *bench) postgres(ctx context.Context, dir, port string, seeding bool) (*exec.Cmd, error) {
-	settings := []string{"listen_addresses=127.0.0.1", "port=" + port, "unix_socket_directories=",
-		"shared_buffers=1GB", "max_wal_size=4GB", "jit=off"}
-	if seeding {
+func (b *bench) postgres(ctx context.Context, spec trial.Spec, dir, port string) (*exec.Cmd, error) {
+	settings := []string{"listen_addresses=127.0.0.1", "port=" + port, "unix_socket_directories=", "max_wal_size=4GB", "jit=off"}
+	if spec.Backlog > 0 { // elsewhere it would only add to the idle memory
+		settings = append(settings, "shared_buffers=1GB")
+	}
+	if spec.Role == trial.Seed {
 		if err := b.initCluster(ctx, dir); err != nil {
 			return nil, err
 		}

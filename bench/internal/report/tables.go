@@ -86,7 +86,8 @@ func (t table) markdown() string {
 // Text shows the results for a terminal.
 func (r *Results) Text() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "\n%s\n\n%s", r.conditions(), r.systemsTable().text())
+	fmt.Fprintf(&out, "\n%s\n%s\n\n%s", r.conditions(),
+		`Figures are medians, with ranges. Peers are stopped by time: "Jobs a run" says how far they got.`, r.systemsTable().text())
 	for _, w := range r.Workloads {
 		fmt.Fprintf(&out, "\n%s (%s)\n%s", w.Title, w.Name, r.workloadTable(w.Name).text())
 	}
