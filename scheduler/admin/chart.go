@@ -16,8 +16,8 @@ import (
 
 // A timespan is a period that the dashboard offers. Its step is a multiple of the roll-ups' width at that age.
 type timespan struct {
-	Key, Name    string
-	Length, step time.Duration
+	Key, Name, stepName string
+	Length, step        time.Duration
 }
 
 // timespans is the choice of periods on a page.
@@ -29,10 +29,10 @@ type timespans struct {
 
 func timespansOf(r *http.Request) (timespans, error) {
 	all := []timespan{
-		{"1h", "hour", time.Hour, time.Minute},
-		{"6h", "6 hours", 6 * time.Hour, 10 * time.Minute},
-		{"24h", "24 hours", 24 * time.Hour, 30 * time.Minute},
-		{"7d", "7 days", 7 * 24 * time.Hour, 3 * time.Hour},
+		{"1h", "hour", "minute", time.Hour, time.Minute},
+		{"6h", "6 hours", "10 minutes", 6 * time.Hour, 10 * time.Minute},
+		{"24h", "24 hours", "30 minutes", 24 * time.Hour, 30 * time.Minute},
+		{"7d", "7 days", "3 hours", 7 * 24 * time.Hour, 3 * time.Hour},
 	}
 	key := cmp.Or(r.URL.Query().Get("period"), "1h")
 	i := slices.IndexFunc(all, func(t timespan) bool { return t.Key == key })
@@ -122,7 +122,7 @@ func (s *server) charts(ctx context.Context, worker string, span timespan) ([]ch
 		return nil, err
 	}
 	from := spanText(span.Length) + " ago"
-	done := chart{Title: "Throughput", Steps: steps, From: from, Empty: "No job has finished in this time", Legend: []legend{{"calm", "done per " + spanText(step)}}}
+	done := chart{Title: "Throughput", Steps: steps, From: from, Empty: "No job has finished in this time", Legend: []legend{{"calm", "done per " + span.stepName}}}
 	failures := chart{Title: "Failures", Steps: steps, From: from, Empty: "Nothing has failed", Legend: []legend{{"warn", "to be retried"}, {"bad", "dead"}}}
 	waits := chart{Title: "Waits", Steps: steps, From: from, Empty: "No attempt has ended in this time", Legend: []legend{{"good", "on time"}, {"bad", "some past target"}}}
 	var sum store.Stats

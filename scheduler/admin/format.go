@@ -82,6 +82,9 @@ func shortNumber(value float64) string {
 
 func agoText(past time.Duration) string {
 	text := spanText(past.Abs().Truncate(time.Second))
+	if minutes := past.Abs().Round(time.Minute); minutes >= 2*time.Minute && minutes < 100*time.Minute {
+		text = fmt.Sprintf("%.0f\u00a0min", minutes.Minutes())
+	}
 	switch {
 	case past.Abs() < time.Second:
 		return "now"

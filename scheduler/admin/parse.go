@@ -31,6 +31,9 @@ const (
 
 // readJSON returns a body that is one JSON value. It ignores the Content-Type, which curl -d gets wrong.
 func readJSON(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if r.URL.RawQuery != "" {
+		return nil, invalid("%.200s takes no parameters in its address; put them in the body", r.URL.Path)
+	}
 	if r.ContentLength > limit {
 		return nil, unreadable(&http.MaxBytesError{Limit: limit})
 	}
