@@ -64,7 +64,8 @@ func boundaryFinding(p *patient) []Finding {
 			"Declare resource_boundary cpu, so that it can be routed to a lane that is sized to the cores.")}
 	case boundary == worker.CPU && share < hardlyCPUShare:
 		return []Finding{p.finding(NotCPUBound, measured+", though it is declared CPU-bound.",
-			"Unless it computes in other goroutines, which are not measured, drop resource_boundary cpu: it holds a scarce slot while it waits.")}
+			"If it mostly waits, drop resource_boundary cpu, because it holds a scarce slot meanwhile. "+
+				"The share is also low if the machine is overloaded, or if the work runs in other goroutines.")}
 	}
 	return nil
 }
