@@ -89,7 +89,7 @@ func TestEveryLinkWorksUnderAnyPrefix(t *testing.T) {
 	root, slashed, proxied := r.listen(r.server), r.listen(http.StripPrefix("/a/jobs/", r.server))+"/a/jobs", r.proxy("/ops/a:b")
 	for root, start := range map[string]string{root: "", r.url: "?period=6h", slashed: "/workers/mail/", proxied: "/jobs/?state=dead"} {
 		pages := crawl(t, root, root+start)
-		for _, path := range []string{"/jobs/2", "/workers/Search::Index", "/report?period=", "/confirm/delete?state=&worker="} {
+		for _, path := range []string{"/jobs/2", "/workers/Search::Index", "/report?period=", "/confirm/delete"} {
 			assert.NotEmpty(t, pages[root+path], root+path)
 		}
 	}
