@@ -52,7 +52,7 @@ func TestQueueThatFillsItsDiskResumesOncePruned(t *testing.T) {
 			t.Parallel()
 			folder := smallDisk(t)
 			if key == "" {
-				require.NoError(t, os.WriteFile(filepath.Join(folder, "neighbour"), make([]byte, 6<<20), 0o600))
+				require.NoError(t, os.WriteFile(filepath.Join(folder, "neighbour"), make([]byte, 8<<20), 0o600))
 			}
 			q := openAt(t, filepath.Join(folder, "queue.db"), time.Now())
 			d := define("w", worker.Attributes{})
