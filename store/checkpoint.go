@@ -112,17 +112,16 @@ func (c *checkpointer) loop() {
 	for {
 		select {
 		case <-c.look:
-			c.tend(false)
+			c.tend()
 		case <-c.meet:
-			c.tend(false)
+			c.tend()
 		case <-later:
-			// Under load, the commit that restarts the WAL has cut its file back by now.
 			if later = nil; c.oversized() {
-				c.tend(true)
+				c.truncate()
 			}
 		case <-c.quit:
 			if len(c.look) > 0 {
-				c.tend(false)
+				c.tend()
 			}
 			return
 		}
@@ -159,8 +158,8 @@ func (c *checkpointer) run(mode string) (s walState) {
 // tend checkpoints if it is time to. The WAL starts over only when all of it has been copied and
 // no reader is using it, which under constant load takes a pause in the writing. So as much as
 // possible is copied and synced before that pause.
-func (c *checkpointer) tend(truncate bool) {
-	urgent := c.urgent.Swap(false) || truncate
+func (c *checkpointer) tend() {
+	urgent := c.urgent.Swap(false)
 	if !urgent && c.db.walSize() < c.db.walStep {
 		return // without so much as a connection
 	}
@@ -182,17 +181,24 @@ func (c *checkpointer) tend(truncate bool) {
 		return // behind a reader that is too long to wait for
 	}
 	long := state.frames >= walSlack*c.step
-	if !c.catchUp(state) || long || truncate {
+	if !c.catchUp(state) || long {
 		resume := c.db.writer.pause()
 		defer resume()
-		switch {
-		case truncate:
-			c.outwaitReaders("TRUNCATE", state.frames)
-		case long:
-			c.outwaitReaders("RESTART", state.frames)
-		default:
+		if long {
+			c.outwaitReaders(state.frames)
+		} else {
 			c.run("PASSIVE")
 		}
+	}
+}
+
+// truncate empties the WAL's file, if that takes no waiting. It is for a quiet queue: under load,
+// the commit that starts the WAL over cuts the file back.
+func (c *checkpointer) truncate() {
+	if state := c.run("PASSIVE"); !state.busy && state.copied == state.frames && c.run("NOOP") == state {
+		resume := c.db.writer.pause()
+		defer resume()
+		c.run("TRUNCATE")
 	}
 }
 
@@ -221,10 +227,10 @@ func (c *checkpointer) catchUp(last walState) bool {
 
 // outwaitReaders keeps every process from writing until the readers of the WAL have left. One long
 // wait would not do: SQLite waits for one read slot at a time, which new readers may keep joining.
-func (c *checkpointer) outwaitReaders(mode string, frames int64) {
+func (c *checkpointer) outwaitReaders(frames int64) {
 	patience := min(time.Duration(frames/c.step)*pausePerStep, longestPause)
 	for start := time.Now(); ; {
-		state := c.run(mode)
+		state := c.run("RESTART")
 		if !state.busy || time.Since(start) >= patience {
 			return
 		}
