@@ -150,10 +150,12 @@ func TestIdempotencyKeyRepeatsTheFirstAnswer(t *testing.T) {
 	assert.Equal(t, store.Counts{Ready: 1, Scheduled: 1}, r.counts())
 }
 
-func TestFullDiskAnswers507(t *testing.T) {
+func TestFullDiskIsReportedEverywhere(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, store.DiskReserve(1<<60))
 	r.want(507, "POST", "/api/jobs", `{"worker": "mail"}`)
+	r.awaitHealth(503, diskFull)
+	assert.Contains(t, r.get("/"), `id="no-room"`)
 }
 
 // listAll follows the cursor, and returns the ids of each page.

@@ -34,6 +34,7 @@ const (
 const (
 	healthy    = "ok"
 	unwritable = "unwritable"
+	diskFull   = "full"
 	stalled    = "stalled"
 )
 
@@ -90,6 +91,9 @@ func (h *health) current() string {
 func (h *health) check() (word string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), checkPatience)
 	defer cancel()
+	if err := h.db.CheckRoom(ctx); errors.Is(err, store.ErrDiskFull) {
+		return diskFull, err
+	}
 	if err := h.db.Ping(ctx); err != nil {
 		return unwritable, err
 	}

@@ -392,7 +392,7 @@ components:
             additionalProperties: false
             required: [status]
             properties:
-              status: {type: string, enum: [ok, unwritable, stalled]}
+              status: {type: string, enum: [ok, full, unwritable, stalled]}
 
   schemas:
     State:

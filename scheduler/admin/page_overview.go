@@ -25,6 +25,9 @@ type overviewView struct {
 	Charts     []chart
 	Advice     []Finding
 	MoreAdvice int
+	Paused     int64 // workers
+	// NoRoom says why enqueues are refused, if they are.
+	NoRoom error
 }
 
 // tilesView has the counts of one worker's jobs, or of all.
@@ -150,7 +153,13 @@ func (s *server) overviewPage(w http.ResponseWriter, r *http.Request) (err error
 	if err != nil {
 		return err
 	}
+	view.NoRoom = s.db.CheckRoom(r.Context())
 	view.Tiles.Counts = countsOf(overview, "")
+	for i := range overview.Workers {
+		if overview.Workers[i].PausedBy != "" {
+			view.Paused++
+		}
+	}
 	view.Lanes = convert(overview.Lanes, func(l *scheduler.LaneStatus) laneView { return describeLane(overview, l) })
 	view.Headline, view.Detail = headline(overview, view.Lanes, view.Tiles.Counts)
 	if view.Charts, err = s.charts(r.Context(), "", view.Spans.Chosen); err != nil {

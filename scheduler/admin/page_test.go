@@ -167,6 +167,7 @@ func TestFormsActAndSayWhatTheyDid(t *testing.T) {
 	r := newRig(t)
 	r.populate()
 	assert.Regexp(t, `(?s)Paused 1 worker.*Holds mail`, r.submit("/pause", "selector=worker_name%3Dmail&back=controls"))
+	assert.Contains(t, r.get("/"), "1\u00a0worker paused")
 	assert.Regexp(t, `(?s)Made 1 job ready.*Waiting for a pause`, r.submit("/jobs/4/retry", "back=jobs/4"))
 	assert.Contains(t, r.submit("/cron/mail/digest/run", "back=cron"), "Enqueued job 5.")
 	assert.Contains(t, r.submit("/workers/mail/limit", "limit=+3+&back=workers/mail"), "3 at a time")
