@@ -102,8 +102,8 @@ func TestAdvancePlaysThreeWeeksOfRetries(t *testing.T) {
 	q.Advance(day)
 	require.Equal(t, store.Dead, q.Job(id).State)
 	require.Len(t, runs.times, 26)
-	for n := range time.Duration(25) {
-		require.GreaterOrEqual(t, runs.times[n+1]-runs.times[n], (n*n*n*n+15)*time.Second)
+	for n := range 25 {
+		require.GreaterOrEqual(t, runs.times[n+1]-runs.times[n], time.Duration(n*n*n*n+15)*time.Second)
 	}
 }
 

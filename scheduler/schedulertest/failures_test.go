@@ -118,9 +118,13 @@ func TestHungHandlerIsNamedWithItsStack(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
 	defer close(release)
-	message := failure(t, func(t testing.TB) {
-		oneJob(t, func(context.Context, *itemJob) error { waitForEver(release); return nil }, schedulertest.Patience(2*time.Second)).Drain()
-	})
+	// On a busy machine, a short patience can end before the handler has begun.
+	var message string
+	for patience := 250 * time.Millisecond; patience < time.Minute && !strings.Contains(message, "waitForEver"); patience *= 4 {
+		message = failure(t, func(t testing.TB) {
+			oneJob(t, func(context.Context, *itemJob) error { waitForEver(release); return nil }, schedulertest.Patience(patience)).Drain()
+		})
+	}
 	require.Contains(t, message, `job 1, work {"N":7}, hangs`)
 	require.Regexp(t, `waitForEver \S+failures_test.go:\d+`, message)
 }
