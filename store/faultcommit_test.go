@@ -67,7 +67,7 @@ func TestCommitsWithAnUnknownOutcomeRunNoHandlerTwice(t *testing.T) {
 	_, err = s.Drain(ctx)
 	require.NoError(t, err)
 	cancel()
-	<-stopped
+	require.NoError(t, <-stopped)
 	require.Equal(t, want, attempts)
 
 	workers, err := db.Workers(t.Context())

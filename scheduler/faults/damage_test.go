@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"html"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +27,7 @@ import (
 	"github.com/laneway/laneway/worker"
 )
 
-// The jobs of the damage test. Each but the first has a sound one behind it, with the same key.
+// The jobs of the damage test. Each of the waiting ones has a sound one behind it, with the same key.
 const (
 	doneJob      = 1
 	readyJob     = 2
@@ -123,6 +125,13 @@ func TestOneDamagedRowFailsAlone(t *testing.T) {
 				}
 			}
 			browse(t, db)
+
+			if damage.ends == store.Ready {
+				require.NoError(t, db.Apply(t.Context(), store.Cancel, damage.job))
+				require.NoError(t, db.Apply(t.Context(), store.Retry, damage.job))
+				drain(t, s)
+				require.Equal(t, store.Done, allJobs(t, db)[damage.job].State)
+			}
 		})
 	}
 }
@@ -171,7 +180,7 @@ func browse(t *testing.T, db *store.DB) {
 	require.Equal(t, http.StatusOK, get("/metrics").Code)
 
 	links := regexp.MustCompile(`<a [^>]*href="([^"#:]+)"`)
-	depth := map[string]int{"/": 0}
+	depth, seen := map[string]int{"/": 0}, map[string]bool{}
 	for pages := []string{"/"}; len(pages) > 0; pages = pages[1:] {
 		address := pages[0]
 		response := get(address)
@@ -187,7 +196,9 @@ func browse(t *testing.T, db *store.DB) {
 		for _, link := range links.FindAllStringSubmatch(page, -1) {
 			next, err := (&url.URL{Path: "/"}).Parse(html.UnescapeString(link[1])) // every page has the root as its base
 			require.NoError(t, err)
-			if _, seen := depth[next.String()]; !seen && depth[address] < 2 {
+			// One value of each filter will do, because the unfiltered page has every row.
+			if form := fmt.Sprint(next.Path, slices.Sorted(maps.Keys(next.Query()))); !seen[form] && depth[address] < 2 {
+				seen[form] = true
 				depth[next.String()], pages = depth[address]+1, append(pages, next.String())
 			}
 		}

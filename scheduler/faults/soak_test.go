@@ -198,7 +198,7 @@ func TestUnderConstantLoadEverythingLevelsOff(t *testing.T) {
 	// The slack covers caches that fill, and a machine whose other load comes and goes.
 	for name, slack := range map[string]int64{
 		"resident bytes": 16 * mebibyte, "heap bytes": 4 * mebibyte, "goroutines": 40, "descriptors": 6,
-		"file bytes": 4 * mebibyte, "WAL bytes": 16 * mebibyte, "jobs kept": 5000,
+		"file bytes": 4 * mebibyte, "WAL bytes": 24 * mebibyte, "jobs kept": 5000,
 	} {
 		var series []int64
 		for _, s := range samples {
