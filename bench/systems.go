@@ -35,8 +35,9 @@ func allSystems() []system {
 	return []system{
 		{name: report.Laneway, title: "Laneway", engine: trial.Laneway, slots: slots},
 		{name: report.RiverSQLite, title: "River, SQLite", engine: trial.RiverSQLite, slots: slots, rest: riverCooldown},
+		// It commits a round of completions within a time limit, which thousands of slots can overrun.
 		{name: report.RiverSQLiteTuned, title: "River, SQLite, tuned", engine: trial.RiverSQLite,
-			slots: slots, candidates: []int{100, 500, 2000, 5000}, cooldown: tunedCooldown, poll: tunedPoll},
+			slots: slots, candidates: []int{100, 250, 500, 1500}, cooldown: tunedCooldown, poll: tunedPoll},
 		{name: report.RiverPostgres, title: "River, PostgreSQL", engine: trial.RiverPostgres, slots: slots, rest: riverCooldown},
 		{name: report.RiverPostgresTuned, title: "River, PostgreSQL, tuned", engine: trial.RiverPostgres,
 			slots: slots, candidates: []int{200, 1000, 3000, 10_000}, cooldown: tunedCooldown, poll: tunedPoll},
