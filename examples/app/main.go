@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/term"
+
 	"github.com/laneway/laneway/scheduler"
 	"github.com/laneway/laneway/scheduler/admin"
 	"github.com/laneway/laneway/store"
@@ -56,8 +58,10 @@ func run(listen, data string) error {
 	base := "http://" + listener.Addr().String()
 	dashboard, token := base+"/queue/", os.Getenv("LANEWAY_TOKEN")
 	if token == "" {
-		token = rand.Text()
-		dashboard = admin.LoginLink(base+"/queue", token)
+		token, dashboard = rand.Text(), "set LANEWAY_TOKEN to use it"
+		if term.IsTerminal(int(os.Stdout.Fd())) { // the link holds the token, and must not reach a log
+			dashboard = admin.LoginLink(base+"/queue", token)
+		}
 	}
 	routes, err := a.routes(token)
 	if err != nil {

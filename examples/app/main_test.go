@@ -33,8 +33,12 @@ func TestProgramServesRunsJobsAndShutsDown(t *testing.T) {
 	out, err := program.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, program.Start())
-	line, err := bufio.NewReader(out).ReadString('\n')
+	printed := bufio.NewReader(out)
+	line, err := printed.ReadString('\n')
 	require.NoError(t, err)
+	dashboard, err := printed.ReadString('\n')
+	require.NoError(t, err)
+	require.NotContains(t, dashboard, "token=", "only a terminal may see it")
 
 	ada := newBrowser(t, strings.Fields(line)[1])
 	require.Equal(t, http.StatusOK, ada.signUp("ada@example.com").status)
