@@ -33,6 +33,7 @@ type cronJSON struct {
 	LastJob  int64      `json:"last_job,omitempty"`
 	Next     *time.Time `json:"next"`
 	Skipped  int64      `json:"skipped"`
+	Served   bool       `json:"served"`
 
 	lastText, nextText string
 }
@@ -46,7 +47,7 @@ func timeOrNull(t time.Time) *time.Time {
 
 func (*cronCmd) Run(ctx context.Context, a *app) error {
 	var stored []store.Cron
-	err := a.open(ctx)
+	overview, err := a.inspect(ctx)
 	if err == nil {
 		stored, err = a.db.Crons(ctx)
 	}
@@ -62,10 +63,17 @@ func (*cronCmd) Run(ctx context.Context, a *app) error {
 	var entries []cronJSON
 	now := time.Now()
 	for _, c := range stored {
+		served, next := false, "not served yet"
+		if !c.Next.IsZero() {
+			w := overview.Worker(c.Worker)
+			if served, next = w != nil && w.Owner != nil, term.Moment(c.Next, now); !served {
+				next += ", if a server runs its worker"
+			}
+		}
 		entries = append(entries, cronJSON{
 			Name: c.Name, Worker: c.Worker, Schedule: c.Schedule, Timezone: c.Timezone,
-			Last: timeOrNull(c.Last), LastJob: c.LastJob, Next: timeOrNull(c.Next), Skipped: c.Skipped,
-			lastText: cmp.Or(term.Relative(c.Last, now), "never"), nextText: cmp.Or(term.Moment(c.Next, now), "not served yet"),
+			Last: timeOrNull(c.Last), LastJob: c.LastJob, Next: timeOrNull(c.Next), Skipped: c.Skipped, Served: served,
+			lastText: cmp.Or(term.Relative(c.Last, now), "never"), nextText: next,
 		})
 	}
 	headings := []string{"ENTRY", "WORKER", "SCHEDULE", "LAST RUN", ">JOB", ">SKIPPED", "NEXT RUN"}

@@ -23,8 +23,6 @@ const (
 	exitUsage       = 2
 	exitMissed      = 3
 	exitInterrupted = 130
-	// maxFaultsShown keeps the wrong file, given as a config, from filling the screen.
-	maxFaultsShown = 1000
 )
 
 type commandLine struct {
@@ -41,6 +39,7 @@ type commandLine struct {
 	Routes routesCmd `cmd:"" group:"Inspect" help:"Show each worker's lane, and the rule that chose it."`
 	Cron   cronCmd   `cmd:"" group:"Inspect" help:"Show each cron entry's last and next run."`
 	Report reportCmd `cmd:"" group:"Inspect" help:"Show the targets met and missed, and what to change."`
+	Alerts alertsCmd `cmd:"" group:"Inspect" help:"Print alert rules for Prometheus."`
 
 	Pause  pauseCmd  `cmd:"" group:"Steer" help:"Stop workers from starting jobs, or list the paused ones."`
 	Resume resumeCmd `cmd:"" group:"Steer" help:"Let paused workers start jobs again."`
@@ -110,11 +109,8 @@ func (a *app) complain(err error) {
 	if !ok {
 		a.messages.Printf("selfhost: %v", inWords(err))
 	}
-	for _, fault := range faults[:min(len(faults), maxFaultsShown)] {
+	for _, fault := range faults {
 		a.messages.Printf("%v", fault)
-	}
-	if more := len(faults) - maxFaultsShown; more > 0 {
-		a.messages.Printf("and %s", term.Count(more, "more fault"))
 	}
 }
 

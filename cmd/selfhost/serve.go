@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/laneway/laneway/cmd/selfhost/internal/config"
 	"github.com/laneway/laneway/cmd/selfhost/internal/term"
@@ -63,10 +64,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		<-a.hurry
-		s.Interrupt()
-	}()
+	go hurryOnSecondSignal(ctx, a, s)
 	if c.Drain {
 		return drain(ctx, a, s)
 	}
@@ -75,6 +73,16 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	}
 	log.Info("stopped")
 	return nil
+}
+
+func hurryOnSecondSignal(ctx context.Context, a *app, s *scheduler.Scheduler) {
+	<-ctx.Done()
+	if a.messages.Terminal {
+		hint := time.AfterFunc(time.Second, func() { a.messages.Printf("Press Ctrl-C again to put the running jobs back now.") })
+		defer hint.Stop()
+	}
+	<-a.hurry
+	s.Interrupt()
 }
 
 // override puts the flags over the config, and refuses a server that would have nothing to do.

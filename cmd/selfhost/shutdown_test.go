@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -53,6 +54,7 @@ func TestUnfinishedJobIsPutBackWithNothingCounted(t *testing.T) {
 			server.signal(syscall.SIGTERM)
 			if c.second {
 				server.untilSaid("shutting down")
+				time.Sleep(2 * signalEcho)
 				server.signal(syscall.SIGTERM)
 			}
 			assert.Zero(t, server.wait())

@@ -6,7 +6,12 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 )
+
+// signalEcho is how soon a signal must follow the first to be taken for the same. Wrappers such as
+// timeout send one to the process and another to its group.
+const signalEcho = 50 * time.Millisecond
 
 // watchSignals returns a context that ends with the first signal to stop. The second closes
 // a.hurry, and the third has its usual effect.
@@ -24,8 +29,13 @@ func (a *app) watchSignals() context.Context {
 	a.hurry = make(chan struct{})
 	go func() {
 		<-signals
+		first := time.Now()
 		stop()
-		<-signals
+		for range signals {
+			if time.Since(first) > signalEcho {
+				break
+			}
+		}
 		close(a.hurry)
 		signal.Stop(signals)
 	}()

@@ -88,7 +88,9 @@ func parse(path string, source io.Reader, purpose Purpose) (*Config, error) {
 	r.config.Path = path
 	r.config.DB = filepath.Join(filepath.Dir(path), r.config.DB)
 	r.readFile(root)
-	r.plan()
+	if len(r.faults) < maxFaults {
+		r.plan()
+	}
 	if len(r.faults) > 0 {
 		return nil, r.sortedFaults()
 	}

@@ -76,18 +76,20 @@ func explainSyntax(text []byte, failure error) (line int, message string) {
 		return err != nil && err.Error() == failure.Error()
 	})
 	problem := regexp.MustCompile(`^yaml: (line \d+: )?`).ReplaceAllString(failure.Error(), "")
-	return i + 1, fmt.Sprintf("this is not valid YAML (%.200s); %s", problem, syntaxAdvice(string(lines[i]), problem))
+	return i + 1, fmt.Sprintf("this is not valid YAML (%.200s); %s", problem, syntaxAdvice(string(lines[max(0, i-1)]), string(lines[i]), problem))
 }
 
-func syntaxAdvice(line, problem string) string {
+func syntaxAdvice(above, line, problem string) string {
 	has := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(line) }
 	switch {
 	case strings.Contains(problem, "control characters"):
 		return "save the file as plain text in UTF-8"
 	case has(`^ *\t`):
 		return "indent with spaces, not tabs"
-	case has(`^ *\x{a0}`):
-		return "the line is indented with no-break spaces; use plain ones"
+	case strings.Contains(line, "\u00a0"), strings.Contains(above, "\u00a0"):
+		return "this line or the one above has a no-break space; use plain ones"
+	case strings.HasPrefix(line, "```"):
+		return "remove the Markdown fences around the text"
 	case has("(: +|- +|[\\[,] *)(\\*[^\\w]|\\*$|[@%`])"):
 		return `put a value that begins with *, @, % or a backtick in quotes, as in "@daily"`
 	case strings.Contains(problem, "escape"), strings.Contains(problem, "hexdecimal"):

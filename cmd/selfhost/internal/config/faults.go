@@ -71,10 +71,16 @@ func (r *reader) sortedFaults() (faults Faults) {
 		if same.Kind == kindWorker && same.line != r.lines[place{kindWorker, same.Name, ""}] {
 			same.Name = ""
 		}
+		if len(faults) == maxFaults {
+			break
+		}
 		if !told[same] {
 			told[same] = true
 			faults = append(faults, Fault{r.config.Path, fault.line, fault.Error()})
 		}
+	}
+	if len(r.faults) >= maxFaults {
+		faults = append(faults, Fault{r.config.Path, 0, fmt.Sprintf("the check stops at %d faults; mend these, and check again", maxFaults)})
 	}
 	return faults
 }

@@ -42,6 +42,8 @@ func badFiles() []badFile {
 		{"# a\ndb: \"C:\\Users\\q.db\"\n", 2, "single quotes"},
 		{"# a\n# caf\xe9\ndb: x\n", 2, "UTF-8"},
 		{"db: x\nlisten: *nowhere\n", 2, "define the anchor"},
+		{"listen: off\ndb:\u00a0x\n", 2, "no-break space"},
+		{"```yaml\ndb: x\n```\n", 1, "Markdown"},
 		{"db: x\n---\ndb: y\n", 3, "second YAML document"},
 		{"db: !env DB\n", 1, "tag !env"},
 		{"just some words\n", 1, "the config must be lines"},
@@ -125,6 +127,17 @@ func TestAFaultIsToldOnceWithItsLineAndRemedy(t *testing.T) {
 	}
 }
 
+func TestListOfFaultsIsBounded(t *testing.T) {
+	var text strings.Builder
+	for i := range 3 * maxFaults {
+		fmt.Fprintf(&text, "key%d: 1\n", i)
+	}
+	_, err := parseText(text.String())
+	faults, _ := errors.AsType[Faults](err)
+	require.Len(t, faults, maxFaults+1)
+	assert.Contains(t, faults[maxFaults].Text, "the check stops at")
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(everyKey)
 	f.Add("x-a: &a {feature_category: f, command: [x]}\nworkers:\n  a: *a\n  b: {<<: [*a], extends: a}\n")
@@ -139,7 +152,7 @@ func FuzzParse(f *testing.F) {
 			faults, _ := errors.AsType[Faults](err)
 			require.NotEmpty(t, faults, "%v", err)
 			for _, fault := range faults {
-				require.True(t, fault.Line > 0 || len(text) > maxFile/2, "no line for %q", fault.Text)
+				require.True(t, fault.Line > 0 || len(text) > maxFile/2 || strings.HasPrefix(fault.Text, "the check stops"), "no line for %q", fault.Text)
 			}
 			return
 		}

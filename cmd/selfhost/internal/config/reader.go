@@ -11,8 +11,12 @@ import (
 	"github.com/laneway/laneway/worker/selector"
 )
 
-// maxItems bounds the workers, routes, lanes, flags and cron entries, each.
-const maxItems = 5000
+const (
+	// maxItems bounds the workers, routes, lanes, flags and cron entries, each.
+	maxItems = 5000
+	// maxFaults bounds the list of faults, and with it the time spent on the wrong file.
+	maxFaults = 1000
+)
 
 // A reader fills in a config, and gathers the faults that it meets.
 type reader struct {
@@ -99,6 +103,9 @@ func into[T any](target *T, read func(*yaml.Node) (T, error)) field {
 func (r *reader) fill(p place, entries []entry, fields map[string]field) {
 	for _, e := range entries {
 		read, known := fields[e.key]
+		if !known && len(r.faults) >= maxFaults {
+			continue
+		}
 		if !known {
 			r.refuse(p.at(e.key), e.line, "unknown key %.200q%s", e.key, keyAdvice(p, e.key, slices.Sorted(maps.Keys(fields))))
 			continue

@@ -135,8 +135,11 @@ func (f family) spec(name string) *workerSpec {
 func (f family) inherit(p place, spec *workerSpec, extends entry) {
 	name := extends.value.Value
 	if f.nodes[name] == nil {
-		f.refuse(p.at("extends"), extends.line, "it extends %.200q, which is not a worker in this file%s",
-			name, selector.Suggest(name, slices.Collect(maps.Keys(f.nodes))))
+		var nearest string
+		if len(f.faults) < maxFaults/10 { // each search reads every worker's name
+			nearest = selector.Suggest(name, slices.Collect(maps.Keys(f.nodes)))
+		}
+		f.refuse(p.at("extends"), extends.line, "it extends %.200q, which is not a worker in this file%s", name, nearest)
 	} else if parent := f.spec(name); parent == nil {
 		f.refuse(p.at("extends"), extends.line, "it extends %.200q, which leads back to it; break the circle", name)
 	} else {
