@@ -33,7 +33,7 @@ func TestSchedulerPrunesByDefaultAndKeepsRateLimits(t *testing.T) {
 	stale := filepath.Join(q.Path()+"-laneway", "stale.lock")
 	require.NoError(t, os.WriteFile(stale, nil, 0o600))
 	require.NoError(t, os.Chtimes(stale, time.Time{}, time.Now().Add(-time.Hour)))
-	s = q.serve(scheduler.Config{}, plain.Handle(succeed))
+	q.serve(scheduler.Config{}, plain.Handle(succeed))
 	eventually(t, "upkeep to come round", func() bool { _, err := os.Stat(stale); return err != nil })
 	require.Zero(t, q.counts("plain").Done)
 	q.serve(scheduler.Config{}, limited.Handle(succeed)).drain()

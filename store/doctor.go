@@ -212,7 +212,7 @@ func (d *doctor) checkCounts(t *txn) {
 	var jobs, placed, counted int64
 	switch {
 	case !t.row(selectTotals)(&jobs, &placed, &counted):
-	case jobs == placed && jobs == counted:
+	case jobs == placed && placed == counted:
 		d.find("counts", Healthy, "", "the counts agree with the rows (jobs: %d)", jobs)
 	default:
 		d.find("counts", Problem, "restore a backup, and change laneway_ tables only through Laneway",

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Forever, as a field of a [Retention], sets no bound.
+// Forever sets no bound, in any field of a [Retention].
 const Forever = math.MaxInt64
 
 // Retention says how long finished jobs stay in the file. A zero field means its default.
