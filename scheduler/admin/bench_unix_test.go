@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"syscall"
@@ -101,7 +102,7 @@ func BenchmarkLargeQueue(b *testing.B) {
 			"confirm/delete", "workers", "workers/" + name, "cron", "report", "controls", "metrics", "api/jobs?state=" + state,
 		} {
 			measure(":"+path, func(b *testing.B) {
-				request, response := httptest.NewRequest("GET", "/"+path, nil), httptest.NewRecorder()
+				request, response := httptest.NewRequest(http.MethodGet, "/"+path, nil), httptest.NewRecorder()
 				request.Header.Set("Authorization", "Bearer "+rigToken)
 				r.server.ServeHTTP(response, request)
 				require.Equal(b, 200, response.Code)
