@@ -112,6 +112,8 @@ CREATE TABLE laneway_workers (
     slots      INTEGER NOT NULL,
     owner      INTEGER,
     hold       TEXT    NOT NULL DEFAULT '', -- why the owner starts none of its jobs
+    hold_cause INTEGER NOT NULL DEFAULT 0,  -- 2 a limit, 3 a pause, 4 neither
+    hold_fault INTEGER NOT NULL DEFAULT 0,  -- a function of the user's is failing
     cap        INTEGER NOT NULL DEFAULT 0,  -- the concurrency limit that the owner applies
     key_cap    INTEGER NOT NULL DEFAULT 0,
     override   INTEGER

@@ -13,16 +13,14 @@ import (
 // A gate is what holds one worker back in one round.
 type gate struct {
 	store.Restraint
-	cause  store.Cause // of the hold
-	asking bool        // held until one of its functions has answered
-	faulty bool        // held because one fails
+	asking bool // held until one of its functions has answered
 }
 
 func (g *gate) closed() bool { return g.Hold != "" || g.asking }
 
 func (g *gate) hold(cause store.Cause, format string, args ...any) {
 	if !g.closed() {
-		g.Hold, g.cause = fmt.Sprintf(format, args...), cause
+		g.Hold, g.Cause = fmt.Sprintf(format, args...), cause
 	}
 }
 
@@ -31,7 +29,7 @@ func (g *gate) holdFor(err error, cause store.Cause, function string) {
 		g.asking = true
 	} else if err != nil && !g.closed() {
 		g.hold(cause, "%s, which fails: %.500v", function, err)
-		g.faulty = true
+		g.Faulty = true
 	}
 }
 
@@ -135,7 +133,7 @@ func (r *round) publish(w *workerState, g *gate) {
 	if g.asking || g.Restraint == w.published {
 		return
 	}
-	if g.faulty {
+	if g.Faulty {
 		hold := g.Hold
 		r.later(func() { r.log.Error("holding a worker's jobs", "worker", w.name, "waiting_for", hold) })
 	}

@@ -183,7 +183,7 @@ func (r *round) conclude(w *workerState) {
 		w.rest()
 	case w.gate.asking:
 	case w.gate.closed():
-		w.blocked = w.gate.cause
+		w.blocked = w.gate.Cause
 	case w.bid.want > 0:
 		w.blocked = store.ByLane
 	default:

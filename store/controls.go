@@ -29,10 +29,10 @@ func (r *Round) Controls() *Controls {
 	t := r.t
 	r.unsure, r.seen = false, t.known.controls
 	controls := &Controls{Workers: map[string]WorkerControl{}, Pauses: t.pauses(), Flags: t.flags(), Crons: t.crons()}
-	for scan := range t.rows(`SELECT name, coalesce(owner, 0), override, rekey_from IS NOT NULL, hold, cap, key_cap FROM laneway_workers`) {
+	for scan := range t.rows(`SELECT name, coalesce(owner, 0), override, rekey_from IS NOT NULL, ` + restraintColumns + ` FROM laneway_workers`) {
 		var name string
 		var w WorkerControl
-		scan(&name, &w.Owner, &w.Override, &w.Rekeying, &w.Hold, &w.Cap, &w.KeyCap)
+		scan(&name, &w.Owner, &w.Override, &w.Rekeying, &w.Hold, &w.Cause, &w.Faulty, &w.Cap, &w.KeyCap)
 		controls.Workers[name] = w
 	}
 	if t.err != nil {

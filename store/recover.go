@@ -75,7 +75,7 @@ func (t *txn) removeProcess(id int64, blameless bool, crashLimit int) (recovery 
 	if t.exec(`DELETE FROM laneway_running WHERE process = ?`, id) > 0 {
 		t.exec(`UPDATE laneway_counts SET running = 0 WHERE worker IN (SELECT name FROM laneway_workers WHERE owner = ?)`, id)
 	}
-	t.exec(`UPDATE laneway_workers SET owner = NULL, hold = '' WHERE owner = ?`, id)
+	t.exec(`UPDATE laneway_workers SET owner = NULL, `+noHold+` WHERE owner = ?`, id)
 	t.exec(`DELETE FROM laneway_processes WHERE id = ?`, id)
 	clear(t.known.workers)
 	t.changeControls()

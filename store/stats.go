@@ -107,7 +107,7 @@ func decodeStats(encoded []byte) (s Stats) {
 // Cause is why an attempt waited past its target.
 type Cause uint8
 
-// The causes of a missed wait.
+// The causes of a missed wait. Their numbers are part of the file's format.
 const (
 	OnTime   Cause = iota
 	ByLane         // its lane was full

@@ -19,6 +19,8 @@ type Definition struct {
 // Restraint is what a worker's owner applies to it now.
 type Restraint struct {
 	Hold   string // why none of its jobs start; empty if they do
+	Cause  Cause  // of the hold
+	Faulty bool   // the hold is for a limit function or a pause strategy that fails
 	Cap    int    // how many of its jobs may run; 0 for any number
 	KeyCap int    // the same for each value of its concurrency key
 }
@@ -68,7 +70,7 @@ func (r *Round) Define(d Definition) { r.t.define(d) }
 const takeWorker = `
 	UPDATE laneway_workers SET
 		rekey_from = iif(keying = ?1, rekey_from, 0), keying = ?1,
-		attributes = ?2, lane = ?3, rule = ?4, slots = ?5, owner = ?6, hold = '', cap = 0, key_cap = 0
+		attributes = ?2, lane = ?3, rule = ?4, slots = ?5, owner = ?6, ` + noHold + `, cap = 0, key_cap = 0
 	WHERE name = ?7 AND owner IS NULL`
 
 // Take makes this process the owner of a worker that has none, and overwrites its definition.
@@ -85,7 +87,7 @@ func (r *Round) Take(d Definition) {
 // Release gives up a worker, none of whose handlers may be running.
 func (r *Round) Release(name string) {
 	t := r.t
-	if t.exec(`UPDATE laneway_workers SET owner = NULL, hold = '' WHERE name = ? AND owner = ?`, name, r.process.id) > 0 {
+	if t.exec(`UPDATE laneway_workers SET owner = NULL, `+noHold+` WHERE name = ? AND owner = ?`, name, r.process.id) > 0 {
 		if worker := t.worker(name); worker != nil {
 			worker.owner = 0
 		}
@@ -95,9 +97,14 @@ func (r *Round) Release(name string) {
 
 // Restrain publishes what this process applies to a worker that it owns.
 func (r *Round) Restrain(name string, restraint Restraint) {
-	r.t.exec(`UPDATE laneway_workers SET hold = ?, cap = ?, key_cap = ? WHERE name = ?`,
-		restraint.Hold, restraint.Cap, restraint.KeyCap, name)
+	r.t.exec(`UPDATE laneway_workers SET (`+restraintColumns+`) = (?, ?, ?, ?, ?) WHERE name = ?`,
+		restraint.Hold, restraint.Cause, restraint.Faulty, restraint.Cap, restraint.KeyCap, name)
 }
+
+const (
+	restraintColumns = `hold, hold_cause, hold_fault, cap, key_cap`
+	noHold           = `hold = '', hold_cause = 0, hold_fault = 0`
+)
 
 const definitionColumns = `name, attributes, keying, lane, rule, slots`
 
@@ -132,7 +139,7 @@ func noWorker(name string) error { return errorOf(ErrNotFound, "there is no work
 // The earliest due time is at the front of some rank. Without keys, the query hops from one
 // rank to the next; with keys, which may be as many as the jobs, it reads them all.
 const selectWorkers = `
-	SELECT ` + definitionColumns + `, coalesce(owner, 0), hold, cap, key_cap, override,
+	SELECT ` + definitionColumns + `, coalesce(owner, 0), ` + restraintColumns + `, override,
 		scheduled, ready, running, retrying, done, dead, cancelled, skipped, suspects, enqueued, stats,
 		CASE WHEN ready > 0 THEN (
 			WITH RECURSIVE ranks (rank) AS (
@@ -162,7 +169,7 @@ func (db *DB) Workers(ctx context.Context) (workers []Worker, err error) {
 			var stats []byte
 			var oldest sql.NullInt64
 			c := &w.Counts
-			scan(w.fields(&owner, &w.Hold, &w.Cap, &w.KeyCap, &w.Override,
+			scan(w.fields(&owner, &w.Hold, &w.Cause, &w.Faulty, &w.Cap, &w.KeyCap, &w.Override,
 				&c.Scheduled, &c.Ready, &c.Running, &c.Retrying, &c.Done, &c.Dead, &c.Cancelled, &c.Skipped,
 				&w.Suspects, &w.Enqueued, &stats, &oldest)...)
 			w.Owner, w.Stats, w.Oldest = alive[owner], decodeStats(stats), timeOrZero(oldest)

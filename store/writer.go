@@ -183,8 +183,7 @@ func (w *writer) lock() bool {
 		if !w.refuse(ErrLocked, outOfPatience) || w.isClosed() {
 			return false
 		}
-		// Eager at first, to fit into a busy neighbour's gaps.
-		time.Sleep(min(100*time.Microsecond+waited/200, 20*time.Millisecond))
+		time.Sleep(lockPause(waited))
 	}
 }
 

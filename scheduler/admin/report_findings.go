@@ -185,7 +185,7 @@ func (d *diagnosis) laneFinding(ctx context.Context, lane scheduler.LaneStatus, 
 func limitFinding(p *patient) []Finding {
 	limit, remedy := "a limit", "If that limit is still in force, raise it."
 	switch {
-	case p.Owner != nil && strings.Contains(p.Hold, "fails"):
+	case p.Owner != nil && p.Faulty:
 		limit, remedy = "a failing limit function", fmt.Sprintf("Repair the limit function. Jobs are waiting for %s.", p.Hold)
 	case p.Override != nil && *p.Override != 0:
 		limit, remedy = fmt.Sprintf("an operator's concurrency limit of %d", *p.Override), "Raise or clear the limit."

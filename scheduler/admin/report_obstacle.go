@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/laneway/laneway/scheduler"
@@ -17,13 +16,12 @@ func obstacleOf(overview *scheduler.Overview, w *scheduler.WorkerStatus) Finding
 		return HeldByPause
 	case w.Owner == nil || w.Owner.Stopping:
 		return Outage
-	// The file has the owner's reason in words only. Tests hold each of them to its kind.
-	case strings.HasPrefix(w.Hold, "the pause"), strings.HasPrefix(w.Hold, "a pause"):
+	case w.Cause == store.ByPause:
 		return HeldByPause
-	case strings.Contains(overview.Holding(w), "limit"):
-		return HeldByLimit
-	case w.Hold != "":
+	case w.Cause == store.ByOutage:
 		return Outage
+	case overview.Holding(w) != "":
+		return HeldByLimit
 	case overview.LaneFull(w):
 		return LaneFull
 	case w.Counts.Ready > 0 && (w.KeyCap > 0 || w.Declared.Deduplicate == worker.UntilExecuted || w.Suspects > 0):
