@@ -115,14 +115,16 @@ func BenchmarkLargeQueue(b *testing.B) {
 
 // BenchmarkOpenDashboard drains jobs that do nothing, by turns with and without a client that
 // fetches the overview every two seconds, which is as often as the page does. The target is 5%.
+// One slow sync swings a pair of turns by more than that, so it reports their median, and also
+// the share of the time in which a page was being made.
 //
-//	go test ./scheduler/admin -run '^$' -bench OpenDashboard -benchtime 10x
+//	go test ./scheduler/admin -run '^$' -bench OpenDashboard -benchtime 20x
 func BenchmarkOpenDashboard(b *testing.B) {
 	const jobs, every = 100_000, 2 * time.Second
 	r := newRig(b)
 	workers, handlers := numberedWorkers(10, succeed)
 	s := r.serve(scheduler.Config{Slots: map[string]int{"default": 100}}, handlers...)
-	var views float64
+	var viewing time.Duration
 	drain := func(watched bool) time.Duration {
 		r.want(200, "POST", "/api/pause", `{"selector": "*"}`)
 		for _, w := range workers {
@@ -138,8 +140,9 @@ func BenchmarkOpenDashboard(b *testing.B) {
 		}()
 		for {
 			if watched {
+				asked := time.Now()
 				r.get("/")
-				views++
+				viewing += time.Since(asked)
 			}
 			select {
 			case took := <-drained:
@@ -148,13 +151,16 @@ func BenchmarkOpenDashboard(b *testing.B) {
 			}
 		}
 	}
-	took := map[bool]time.Duration{}
+	var lost []float64
+	var watched time.Duration
 	for first := true; b.Loop(); first = !first {
-		took[first] += drain(first)
-		took[!first] += drain(!first)
+		took := map[bool]time.Duration{first: drain(first)}
+		took[!first] = drain(!first)
+		lost, watched = append(lost, 100*(1-took[false].Seconds()/took[true].Seconds())), watched+took[true]
 	}
 	require.Equal(b, int64(2*b.N*jobs), r.counts().Done)
-	b.ReportMetric(float64(b.N*jobs)/took[false].Seconds(), "jobs/s-unwatched")
-	b.ReportMetric(100*(1-took[false].Seconds()/took[true].Seconds()), "%-lost")
-	b.ReportMetric(views, "views")
+	slices.Sort(lost)
+	b.ReportMetric((lost[(b.N-1)/2]+lost[b.N/2])/2, "median-%-lost")
+	b.ReportMetric(100*viewing.Seconds()/watched.Seconds(), "%-of-time-in-views")
+	b.ReportMetric(float64(b.N*jobs)/watched.Seconds(), "jobs/s")
 }
