@@ -3,15 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"github.com/laneway/laneway/cmd/selfhost/internal/term"
 	"github.com/laneway/laneway/scheduler"
+	"github.com/laneway/laneway/scheduler/admin"
 	"github.com/laneway/laneway/store"
 )
 
@@ -98,53 +97,11 @@ func (c *listCmd) Run(ctx context.Context, a *app) error {
 	return nil
 }
 
-// jobJSON has the fields of a job in the HTTP API.
-type jobJSON struct {
-	ID          int64           `json:"id"`
-	Worker      string          `json:"worker"`
-	Lane        string          `json:"lane"`
-	State       store.State     `json:"state"`
-	Args        json.RawMessage `json:"args"`
-	DamagedArgs string          `json:"damaged_args,omitempty"`
-	Priority    int             `json:"priority"`
-	Attempts    int             `json:"attempts"`
-	Crashes     int             `json:"crashes"`
-	Cron        string          `json:"cron,omitempty"`
-	Enqueued    time.Time       `json:"enqueued_at"`
-	Due         time.Time       `json:"due_at"`
-	Started     time.Time       `json:"started_at,omitzero"`
-	Ended       time.Time       `json:"ended_at,omitzero"`
-	Error       string          `json:"error"`
-	Output      string          `json:"output"`
-	Progress    *store.Progress `json:"progress,omitempty"`
-	Cancelling  bool            `json:"cancelling,omitempty"`
-	WaitingFor  string          `json:"waiting_for"`
-	Failures    []store.Failure `json:"failures,omitzero"`
-}
+// jobJSON is a job of the HTTP API, with its forms for a terminal.
+type jobJSON struct{ admin.Job }
 
 func describeJob(overview *scheduler.Overview, job store.Job) jobJSON {
-	j := jobJSON{
-		ID: job.ID, Worker: job.Worker, State: job.State, Priority: job.Priority, Attempts: job.Attempts, Crashes: job.Crashes, Cron: job.Cron,
-		Enqueued: inRange(job.Enqueued), Due: inRange(job.Due), Started: inRange(job.Started), Ended: inRange(job.Ended),
-		Error: job.Error, Output: job.Output, Progress: job.Progress, Cancelling: job.Cancelling, WaitingFor: overview.WaitingFor(job),
-	}
-	if w := overview.Worker(job.Worker); w != nil {
-		j.Lane = w.Lane
-	}
-	if json.Valid(job.Args) && utf8.Valid(job.Args) {
-		j.Args = job.Args
-	} else {
-		j.DamagedArgs = string(job.Args)
-	}
-	return j
-}
-
-// inRange drops a damaged time, which JSON could not hold.
-func inRange(t time.Time) time.Time {
-	if t.Year() < 1 || t.Year() > 9999 {
-		return time.Time{}
-	}
-	return t
+	return jobJSON{admin.DescribeJob(overview, job)}
 }
 
 func (j *jobJSON) argsText() string { return cmp.Or(string(j.Args), "damaged: "+j.DamagedArgs) }
@@ -178,4 +135,12 @@ func (j *jobJSON) cells(now time.Time) []string {
 		strconv.FormatInt(j.ID, 10), j.Worker, j.Lane, string(j.State), strconv.Itoa(j.Attempts),
 		term.Relative(when, now), term.Clip(j.argsText(), 32), term.Clip(detail, 70),
 	}
+}
+
+// inRange drops a damaged time, which JSON could not hold.
+func inRange(t time.Time) time.Time {
+	if t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
 }

@@ -94,7 +94,8 @@ func orEmpty[T any](list []T) []T {
 	return list
 }
 
-type jobJSON struct {
+// Job is a job as the HTTP API gives it. openapi.yaml describes its fields.
+type Job struct {
 	ID          int64           `json:"id"`
 	Worker      string          `json:"worker"`
 	Lane        string          `json:"lane"`
@@ -117,8 +118,10 @@ type jobJSON struct {
 	Failures    []store.Failure `json:"failures,omitzero"`
 }
 
-func describeJob(overview *scheduler.Overview, job store.Job) jobJSON {
-	j := jobJSON{
+// DescribeJob adds to a stored job its lane and why it waits, and leaves Failures empty.
+// The result encodes as JSON even if the job's row is damaged.
+func DescribeJob(overview *scheduler.Overview, job store.Job) Job {
+	j := Job{
 		ID: job.ID, Worker: job.Worker, State: job.State, Priority: job.Priority,
 		Attempts: job.Attempts, Crashes: job.Crashes, Cron: job.Cron,
 		Enqueued: encodable(job.Enqueued), Due: encodable(job.Due), Started: encodable(job.Started), Ended: encodable(job.Ended),
@@ -169,10 +172,10 @@ func (s *server) apiListJobs(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var answer struct {
-		Jobs []jobJSON `json:"jobs"`
-		Next int64     `json:"next_cursor,omitempty,string"`
+		Jobs []Job `json:"jobs"`
+		Next int64 `json:"next_cursor,omitempty,string"`
 	}
-	answer.Jobs, answer.Next = convert(jobs, func(job *store.Job) jobJSON { return describeJob(overview, *job) }), next
+	answer.Jobs, answer.Next = convert(jobs, func(job *store.Job) Job { return DescribeJob(overview, *job) }), next
 	return s.sendJSON(w, http.StatusOK, answer)
 }
 
@@ -186,16 +189,16 @@ func convert[From, To any](list []From, each func(*From) To) []To {
 }
 
 // loadJob reads the job that a request's path names, with its failures.
-func (s *server) loadJob(r *http.Request, overview *scheduler.Overview) (jobJSON, error) {
+func (s *server) loadJob(r *http.Request, overview *scheduler.Overview) (Job, error) {
 	id, err := parseID(r.PathValue("id"))
 	if err != nil {
-		return jobJSON{}, err
+		return Job{}, err
 	}
 	job, err := s.db.Job(r.Context(), id)
 	if err != nil {
-		return jobJSON{}, err
+		return Job{}, err
 	}
-	described := describeJob(overview, job)
+	described := DescribeJob(overview, job)
 	failures, err := s.db.Failures(r.Context(), id)
 	described.Failures = convert(failures, func(f *store.Failure) store.Failure {
 		f.At = encodable(f.At)

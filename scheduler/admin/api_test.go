@@ -162,10 +162,10 @@ func TestFullDiskIsReportedEverywhere(t *testing.T) {
 func (r *rig) listAll(query string) (pages [][]int64) {
 	for cursor := ""; pages == nil || cursor != ""; {
 		page := decoded[struct {
-			Jobs []jobJSON
+			Jobs []Job
 			Next string `json:"next_cursor"`
 		}](r.t, r.want(200, "GET", "/api/jobs?"+query+"&cursor="+cursor, ""))
-		pages, cursor = append(pages, convert(page.Jobs, func(j *jobJSON) int64 { return j.ID })), page.Next
+		pages, cursor = append(pages, convert(page.Jobs, func(j *Job) int64 { return j.ID })), page.Next
 	}
 	return pages
 }
@@ -196,7 +196,7 @@ func TestJobShowsItsWholeStory(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	id := r.enqueue(r.mail, `{}`)
-	load := func() jobJSON { return decoded[jobJSON](t, r.want(200, "GET", "/api/jobs/1", "")) }
+	load := func() Job { return decoded[Job](t, r.want(200, "GET", "/api/jobs/1", "")) }
 	assert.Contains(t, load().WaitingFor, "no running process")
 	assert.Contains(t, r.get("/jobs/1"), "Waiting for an owner")
 

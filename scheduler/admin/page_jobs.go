@@ -24,7 +24,7 @@ type jobsView struct {
 	Total   int64
 	Workers []scheduler.WorkerStatus
 	Bulk    []bulkView
-	Jobs    []jobJSON
+	Jobs    []Job
 	Older   string
 }
 
@@ -49,8 +49,8 @@ func describeBulk(action store.Action, filter store.Filter, counts store.Counts)
 	return view
 }
 
-// Moment is the time that matters most in a job's state.
-func (j jobJSON) Moment() time.Time {
+// Moment returns when the job ended, started or is due, according to its state.
+func (j Job) Moment() time.Time {
 	switch {
 	case j.State.Finished():
 		return j.Ended
@@ -90,7 +90,7 @@ func (s *server) jobsPage(w http.ResponseWriter, r *http.Request) error {
 	}
 	view := jobsView{
 		frame: s.frame(r, "jobs", "Jobs"), Filter: filter, Counts: countsOf(overview, filter.Worker), Workers: overview.Workers,
-		Jobs: convert(jobs, func(job *store.Job) jobJSON { return describeJob(overview, *job) }),
+		Jobs: convert(jobs, func(job *store.Job) Job { return DescribeJob(overview, *job) }),
 	}
 	for _, state := range store.States() {
 		view.Total += view.Counts.Of(state)
@@ -108,7 +108,7 @@ func (s *server) jobsPage(w http.ResponseWriter, r *http.Request) error {
 
 type jobView struct {
 	frame
-	Job     jobJSON
+	Job     Job
 	Waited  time.Duration
 	Ran     time.Duration
 	Earlier int64 // failures that are not shown
