@@ -36,11 +36,12 @@ func (g *gaps) held(began time.Time) {
 	g.debt = min(g.debt+g.released.Sub(began)/divisor, longestGap)
 }
 
-// leave sleeps if enough is owed.
-func (g *gaps) leave() {
+// owed returns how long the lock must now stay free, which is 0 until that is worth a sleep.
+func (g *gaps) owed() time.Duration {
 	if owed := g.debt - time.Since(g.released); owed >= shortestGap {
-		time.Sleep(owed)
+		return owed
 	}
+	return 0
 }
 
 // lockPause is how long to sleep between tries for the lock: briefly at first, to fit into a busy neighbour's gaps.

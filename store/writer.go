@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"modernc.org/sqlite"
@@ -46,6 +48,9 @@ type writer struct {
 	stopped chan struct{}
 	turn    chan struct{} // full during a transaction or a pause
 
+	alone atomic.Bool // the last transaction carried one request
+
+	driver      sync.Mutex // held by whoever runs a transaction; it guards the rest, and comes before turn
 	known       *knowledge
 	dataVersion int64
 	gaps        gaps
@@ -90,7 +95,9 @@ func (w *writer) do(ctx context.Context, r *request) error {
 	}
 	w.waiting = append(w.waiting, r)
 	w.mu.Unlock()
-	signal(w.work)
+	if w.lead(); w.hasWork() {
+		signal(w.work)
+	}
 
 	select {
 	case err := <-r.done:
@@ -128,19 +135,47 @@ func (w *writer) loop() {
 	defer close(w.stopped)
 	for range w.work {
 		for w.hasWork() {
-			w.gaps.leave()
+			w.driver.Lock()
+			time.Sleep(w.gaps.owed())
 			w.turn <- struct{}{}
 			if w.lock() {
 				w.serve()
 			}
 			<-w.turn
 			w.db.checkpointer.pace(w.framesWritten())
+			w.driver.Unlock()
+			if !w.alone.Load() {
+				// The callers just answered may be back at once, and can then share the next sync.
+				runtime.Gosched()
+			}
 		}
 		if w.isClosed() {
 			w.refuse(ErrClosed, everyRequest)
 			return
 		}
 	}
+}
+
+// lead runs the next transaction on the caller's goroutine, if it needs no waiting and is not
+// likely to be shared. That saves waking the writer's goroutine, and being woken by it.
+func (w *writer) lead() {
+	if !w.alone.Load() || !w.driver.TryLock() {
+		return
+	}
+	defer w.driver.Unlock()
+	if !w.hasWork() || w.gaps.owed() > 0 {
+		return
+	}
+	select {
+	case w.turn <- struct{}{}:
+	default:
+		return
+	}
+	if w.conn.run(`BEGIN IMMEDIATE`) == nil {
+		w.serve()
+	}
+	<-w.turn
+	w.db.checkpointer.pace(w.framesWritten())
 }
 
 // framesWritten returns how many frames the writer has added to the WAL since it was last asked.
@@ -214,6 +249,7 @@ func (w *writer) take() []*request {
 func (w *writer) serve() {
 	began := time.Now()
 	batch := w.take()
+	w.alone.Store(len(batch) <= 1)
 	t := w.begin()
 	for i, r := range batch {
 		if t.err != nil {
@@ -294,6 +330,8 @@ func (w *writer) stop() {
 	w.mu.Unlock()
 	signal(w.work)
 	<-w.stopped
+	w.driver.Lock() // a caller may be leading
+	defer w.driver.Unlock()
 }
 
 func (w *writer) close() error { return errors.Join(w.conn.close(), w.pool.Close()) }
