@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"database/sql"
 	"slices"
 	"time"
 )
@@ -99,6 +98,33 @@ const selectReady = `
 	FROM laneway_ready r LEFT JOIN laneway_jobs j USING (id)
 	WHERE r.worker = ? AND r.key = ? AND r.rank <= ? ORDER BY r.rank, r.due, r.id`
 
+// A readyRow is a row of selectReady as the driver gives it, because database/sql converts
+// into integers by reflection, which was a fifth of the cost of a claim.
+type readyRow [12]any
+
+func (row *readyRow) fields() []any {
+	fields := make([]any, len(row))
+	for i := range row {
+		fields[i] = &row[i]
+	}
+	return fields
+}
+
+// valueOf returns the zero value for NULL.
+func valueOf[T any](column any) T {
+	value, _ := column.(T)
+	return value
+}
+
+func (row *readyRow) claim() *Claim {
+	return &Claim{
+		ID: valueOf[int64](row[0]), Priority: -int(valueOf[int64](row[1])),
+		Due: timeOf(valueOf[int64](row[2])), Enqueued: timeOf(valueOf[int64](row[3])), Args: valueOf[[]byte](row[4]),
+		Attempt: int(valueOf[int64](row[5])) + 1, crashes: int(valueOf[int64](row[6])), Lagged: valueOf[int64](row[7]) != 0,
+		Keys: Keys{valueOf[string](row[8]), valueOf[string](row[9])}, Cron: valueOf[string](row[10]), Position: valueOf[[]byte](row[11]),
+	}
+}
+
 // claimKey takes up to jobs from the front of one key's ready jobs, as far as maxRank.
 func (r *Round) claimKey(order *Order, readyKey string, maxRank int64, jobs int) []*Claim {
 	var (
@@ -108,19 +134,14 @@ func (r *Round) claimKey(order *Order, readyKey string, maxRank int64, jobs int)
 		last   [3]int64 // the rank, due time and id of the last claim before any such job
 		passed bool
 
-		id, rank, due                       int64
-		enqueued, attempts, crashes, lagged sql.NullInt64
-		key, twin, cron                     sql.NullString
-		args, position                      []byte
+		row    readyRow
+		fields = row.fields()
 	)
-	fields := []any{&id, &rank, &due, &enqueued, &args, &attempts, &crashes, &lagged, &key, &twin, &cron, &position}
 	for scan := range t.rows(selectReady, order.Worker, readyKey, maxRank) {
 		scan(fields...)
-		claim := &Claim{
-			ID: id, Worker: order.Worker, Args: args, Priority: int(-rank), Enqueued: timeOf(enqueued.Int64), Due: timeOf(due),
-			Attempt: int(attempts.Int64) + 1, Keys: Keys{key.String, twin.String}, Cron: cron.String, Position: position,
-			Lagged: lagged.Int64 != 0, crashes: int(crashes.Int64), process: r.process.id, token: r.token,
-		}
+		claim := row.claim()
+		claim.Worker, claim.process, claim.token = order.Worker, r.process.id, r.token
+		id, rank, due := claim.ID, int64(-claim.Priority), micros(claim.Due)
 		if !order.admit(claim) {
 			passed = true
 			continue

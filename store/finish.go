@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -33,7 +35,8 @@ const (
 	selectStale = `
 		SELECT CAST(key AS INTEGER) FROM json_each(?1) WHERE NOT EXISTS (
 			SELECT 1 FROM laneway_running WHERE id = CAST(key AS INTEGER) AND token = value AND process = ?2)`
-	insertFinished = `INSERT OR REPLACE INTO laneway_finished (id, worker, state, attempts, started, ended, size) VALUES `
+	insertFinished = `INSERT OR REPLACE INTO laneway_finished (id, worker, state, attempts, started, ended, size) `
+	insertDone     = `INSERT OR IGNORE INTO laneway_finished SELECT column1, ?, 'done', 1, column2, ?, column3 FROM (VALUES %s)`
 )
 
 // Finish records results. One whose attempt is no longer the job's current one is dropped:
@@ -43,14 +46,21 @@ func (r *Round) Finish(results []Result) {
 		return
 	}
 	t := r.t
+	// In the order of their ids, the rows are appended, which costs SQLite least.
+	ordered := make([]*Result, len(results))
+	for i := range results {
+		ordered[i] = &results[i]
+	}
+	slices.SortFunc(ordered, func(a, b *Result) int { return cmp.Compare(a.Claim.ID, b.Claim.ID) })
 	stale := map[int64]bool{}
-	for _, id := range column[int64](t, selectStale, tokenList(results), r.process.id) {
-		stale[id] = true
+	if r.changed() {
+		for _, id := range column[int64](t, selectStale, tokenList(results), r.process.id) {
+			stale[id] = true
+		}
 	}
 	ids := make([]int64, 0, len(results))
-	values := make([]any, 0, 7*len(results))
-	for i := range results {
-		result := &results[i]
+	plain := map[string][]any{} // by worker: each job's id, start and size
+	for _, result := range ordered {
 		claim := result.Claim
 		if stale[claim.ID] {
 			continue
@@ -63,7 +73,7 @@ func (r *Round) Finish(results []Result) {
 		}
 		size := int64(rowBytes + len(claim.Args))
 		ids = append(ids, claim.ID)
-		values = append(values, claim.ID, claim.Worker, string(Done), int64(1), micros(result.Started), t.now, size)
+		plain[claim.Worker] = append(plain[claim.Worker], claim.ID, micros(result.Started), size)
 		stats.Done++
 		tally := t.tally(claim.Worker)
 		tally.Running--
@@ -72,7 +82,9 @@ func (r *Round) Finish(results []Result) {
 	}
 	if len(ids) > 0 {
 		t.exec(`DELETE FROM laneway_running WHERE id IN (SELECT value FROM json_each(?))`, idList(ids))
-		t.insert(insertFinished, 7, values)
+	}
+	for worker, values := range plain {
+		t.insert(insertDone, 3, values, worker, t.now)
 	}
 }
 
@@ -176,7 +188,7 @@ func (t *txn) end(s spot, state State, started int64) {
 	if started != 0 {
 		attempts++
 	}
-	t.insert(insertFinished, 7, []any{s.id, s.worker, string(state), attempts, orNull(started), t.now, size})
+	t.exec(insertFinished+`VALUES (?, ?, ?, ?, ?, ?, ?)`, s.id, s.worker, string(state), attempts, orNull(started), t.now, size)
 	t.countFinished(s.worker, state, 1, size)
 }
 

@@ -105,10 +105,10 @@ func (t *txn) merge(job *freshJob) int64 {
 }
 
 const (
-	insertJobs = `INSERT INTO laneway_jobs (id, worker, priority, enqueued, due, key, twin, cron, position, args) VALUES `
+	insertJobs = `INSERT OR FAIL INTO laneway_jobs (id, worker, priority, enqueued, due, key, twin, cron, position, args) VALUES %s`
 
 	insertFreshReady = `
-		INSERT INTO laneway_ready
+		INSERT OR FAIL INTO laneway_ready
 		SELECT worker, coalesce(key, ''), -priority, due, id, twin FROM laneway_jobs WHERE id >= ? AND due <= ?`
 	insertFreshScheduled = `
 		INSERT INTO laneway_scheduled

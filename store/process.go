@@ -128,7 +128,7 @@ func (p *Process) Round(ctx context.Context, steps func(*Round)) error {
 		}
 		steps(r)
 		if len(r.claimed) > 0 {
-			t.exec(`INSERT OR REPLACE INTO laneway_running (id, process, token, started) SELECT value, ?, ?, ? FROM json_each(?)`,
+			t.exec(`INSERT OR IGNORE INTO laneway_running (id, process, token, started) SELECT value, ?, ?, ? FROM json_each(?)`,
 				p.id, r.token, t.now, idList(r.claimed))
 		}
 		controls = r.seen

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -102,16 +103,16 @@ func column[T any](t *txn, query string, args ...any) []T {
 }
 
 // insert adds rows of width values each, with a few statements of fixed sizes so that
-// they stay prepared. head ends with VALUES.
-func (t *txn) insert(head string, width int, values []any) {
+// they stay prepared. The rows go where statement has %s, and shared fills the parameters before that.
+func (t *txn) insert(statement string, width int, values []any, shared ...any) {
 	tuple := "(?" + strings.Repeat(",?", width-1) + ")"
 	for size := 64; len(values) > 0; size /= 2 {
 		if len(values) < size*width {
 			continue
 		}
-		query := head + tuple + strings.Repeat(","+tuple, size-1)
+		query := strings.Replace(statement, "%s", tuple+strings.Repeat(","+tuple, size-1), 1)
 		for ; len(values) >= size*width; values = values[size*width:] {
-			t.exec(query, values[:size*width]...)
+			t.exec(query, slices.Concat(shared, values[:size*width])...)
 		}
 	}
 }

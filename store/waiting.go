@@ -47,7 +47,7 @@ func (t *txn) makeReady(spots ...spot) {
 		t.countReady(s.worker, s.readyKey(), 1)
 		t.offerTurn(s)
 	}
-	t.insert(`INSERT OR IGNORE INTO laneway_ready (worker, key, rank, due, id) VALUES `, 5, values)
+	t.insert(`INSERT OR IGNORE INTO laneway_ready (worker, key, rank, due, id) VALUES %s`, 5, values)
 }
 
 func (t *txn) schedule(s spot, state State) {
