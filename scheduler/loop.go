@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/laneway/laneway/store"
@@ -15,6 +16,8 @@ const (
 	tickEvery = time.Second
 	// standbyTickEvery is how often a stand-by looks for the owner's death.
 	standbyTickEvery = 400 * time.Millisecond
+	// beginPatience bounds the wait for started handlers to get a core, which busy ones may be holding.
+	beginPatience = time.Millisecond
 	// stuckAfter is how long a handler may outlive its context before it is reported.
 	stuckAfter = 3 * time.Second
 	// leavePatience is how long a process with nothing to store waits for the lock to say goodbye.
@@ -164,26 +167,57 @@ func (l *loop) round() (*round, error) {
 
 // start runs each claimed job on a goroutine of its own.
 func (l *loop) start(r *round) {
+	if len(r.claimed) == 0 {
+		return
+	}
 	began := time.Now()
 	l.mu.Lock()
 	for _, a := range r.claimed {
 		l.attempts[a.claim.ID] = a
 	}
 	l.mu.Unlock()
+	var unbegun atomic.Int64
+	unbegun.Store(int64(len(r.claimed)))
+	begun := make(chan struct{})
 	for _, a := range r.claimed {
 		var ctx context.Context
 		ctx, a.cancel = context.WithCancelCause(l.jobs)
 		a.began = began
 		l.count(a, +1)
-		go a.worker.handler.Run(ctx, a.worker.runtime, a.claim, func(result store.Result) {
-			a.cancel(nil)
-			result.Sample.Late, result.Sample.Held = a.late, a.held
-			l.mu.Lock()
-			a.result, l.returned = result, append(l.returned, a)
-			l.mu.Unlock()
-			signal(l.wake)
-		})
+		go func() {
+			growStack(0)
+			if unbegun.Add(-1) == 0 {
+				close(begun)
+			}
+			l.runAttempt(ctx, a)
+		}()
 	}
+	// Very short jobs have ended by the time that the last has begun, and then share one commit.
+	if len(r.claimed) > 1 {
+		select {
+		case <-begun:
+		case <-time.After(beginPatience):
+		}
+	}
+}
+
+// growStack gives a new goroutine the stack that decoding JSON needs, while there is nothing on it to move.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [5 << 10]byte
+	return room[i]
+}
+
+func (l *loop) runAttempt(ctx context.Context, a *attempt) {
+	a.worker.handler.Run(ctx, a.worker.runtime, a.claim, func(result store.Result) {
+		a.cancel(nil)
+		result.Sample.Late, result.Sample.Held = a.late, a.held
+		l.mu.Lock()
+		a.result, l.returned = result, append(l.returned, a)
+		l.mu.Unlock()
+		signal(l.wake)
+	})
 }
 
 func (l *loop) count(a *attempt, change int) {
