@@ -21,7 +21,7 @@ type Process struct {
 
 	rounds     int64
 	registered bool
-	controls   int64 // the version that the last committed round ended with
+	controls   int64 // the version that the last round read
 	unsure     bool  // a round has begun, and is not known to have committed
 }
 
@@ -116,8 +116,11 @@ type Round struct {
 // steps may run again if its transaction fails. [Round.Controls] then reports a change, so
 // steps may alter whatever it derives from them, and must apply all else after the commit.
 func (p *Process) Round(ctx context.Context, steps func(*Round)) error {
-	var controls int64
-	err := p.db.writer.do(ctx, &request{round: p, steps: func(t *txn) {
+	return p.conclude(p.db.writer.do(ctx, p.request(steps)))
+}
+
+func (p *Process) request(steps func(*Round)) *request {
+	return &request{round: p, steps: func(t *txn) {
 		p.rounds++
 		r := &Round{t: t, process: p, token: p.rounds, unsure: p.unsure, seen: p.controls}
 		p.unsure = true
@@ -131,10 +134,13 @@ func (p *Process) Round(ctx context.Context, steps func(*Round)) error {
 			t.exec(`INSERT OR IGNORE INTO laneway_running (id, process, token, started) SELECT value, ?, ?, ? FROM json_each(?)`,
 				p.id, r.token, t.now, idList(r.claimed))
 		}
-		controls = r.seen
-	}})
+		p.controls = r.seen
+	}}
+}
+
+func (p *Process) conclude(err error) error {
 	if err == nil {
-		p.registered, p.unsure, p.controls = true, false, controls
+		p.registered, p.unsure = true, false
 	}
 	return err
 }

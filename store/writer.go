@@ -27,9 +27,10 @@ const (
 // and only the run that commits counts.
 type request struct {
 	steps  func(*txn)
-	weight int      // about how many jobs it writes
-	round  *Process // set for a round, which goes last and outwaits any lock
-	again  bool     // its transaction was rolled back for another request's failure
+	weight int           // about how many jobs it writes
+	round  *Process      // set for a round, which goes last and outwaits any lock
+	again  bool          // its transaction was rolled back for another request's failure
+	taken  chan struct{} // of a parked round, closed when it joins a transaction
 	since  time.Time
 	done   chan error
 }
@@ -43,6 +44,7 @@ type writer struct {
 
 	mu      sync.Mutex
 	waiting []*request
+	parked  []*request // rounds that run only in a transaction that brings work
 	closed  bool
 	work    chan struct{}
 	stopped chan struct{}
@@ -251,10 +253,8 @@ func (w *writer) serve() {
 	batch := w.take()
 	w.alone.Store(len(batch) <= 1)
 	t := w.begin()
-	for i, r := range batch {
-		if t.err != nil {
-			break
-		}
+	for i := 0; i < len(batch) && t.err == nil; i++ {
+		r := batch[i]
 		t.lastRound = r.round
 		if r.steps(t); t.err != nil {
 			w.abandon()
@@ -262,8 +262,12 @@ func (w *writer) serve() {
 			w.putBack(slices.Delete(batch, i, i+1))
 			return
 		}
+		if i == len(batch)-1 {
+			if t.flush(); t.wakeHere {
+				batch = append(batch, w.takeParked()...)
+			}
+		}
 	}
-	t.flush()
 	err := w.commit(t)
 	w.gaps.held(began)
 	if err == nil {

@@ -1,0 +1,135 @@
+package scheduler
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/laneway/laneway/store"
+	"github.com/laneway/laneway/worker"
+)
+
+const (
+	// beginPatience bounds the wait for started handlers to get a core, which busy ones may be holding.
+	beginPatience = time.Millisecond
+	// stuckAfter is how long a handler may outlive its context before it is reported.
+	stuckAfter = 3 * time.Second
+)
+
+// An attempt is a job whose handler has been started.
+type attempt struct {
+	claim    *store.Claim
+	worker   *workerState
+	late     store.Cause
+	held     bool
+	began    time.Time
+	cancel   context.CancelCauseFunc
+	stopped  time.Time // when it was cancelled
+	reported bool
+	result   store.Result // set under the scheduler's mutex
+}
+
+func (a *attempt) stop(cause error) {
+	if a.stopped.IsZero() {
+		a.stopped = time.Now()
+		a.cancel(cause)
+	}
+}
+
+// start runs each claimed job on a goroutine of its own.
+func (l *loop) start(r *round) {
+	if len(r.claimed) == 0 {
+		return
+	}
+	began := time.Now()
+	l.mu.Lock()
+	for _, a := range r.claimed {
+		l.attempts[a.claim.ID] = a
+	}
+	l.mu.Unlock()
+	var unbegun atomic.Int64
+	unbegun.Store(int64(len(r.claimed)))
+	begun := make(chan struct{})
+	for _, a := range r.claimed {
+		var ctx context.Context
+		ctx, a.cancel = context.WithCancelCause(l.jobs)
+		a.began = began
+		l.count(a, +1)
+		go func() {
+			growStack(0)
+			if unbegun.Add(-1) == 0 {
+				close(begun)
+			}
+			l.runAttempt(ctx, a)
+		}()
+	}
+	// Very short jobs have ended by the time that the last has begun, and then share one commit.
+	if len(r.claimed) > 1 {
+		select {
+		case <-begun:
+		case <-time.After(beginPatience):
+		}
+	}
+}
+
+// growStack gives a new goroutine the stack that decoding JSON needs, while there is nothing on it to move.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [5 << 10]byte
+	return room[i]
+}
+
+func (l *loop) runAttempt(ctx context.Context, a *attempt) {
+	a.worker.handler.Run(ctx, a.worker.runtime, a.claim, func(result store.Result) {
+		a.cancel(nil)
+		result.Sample.Late, result.Sample.Held = a.late, a.held
+		l.mu.Lock()
+		a.result, l.returned = result, append(l.returned, a)
+		l.mu.Unlock()
+		signal(l.wake)
+	})
+}
+
+func (l *loop) count(a *attempt, change int) {
+	a.worker.count(a.claim, change)
+	if a.claim.Suspect() {
+		l.suspects += change
+	}
+}
+
+// collect frees the slots of handlers that have returned. That is safe before their results
+// are stored, because whatever claims the slots commits together with those results.
+func (l *loop) collect() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	select {
+	case <-l.wake:
+		if len(l.requests) > 0 {
+			signal(l.wake)
+		}
+	default:
+	}
+	for _, a := range l.returned {
+		delete(l.attempts, a.claim.ID)
+		l.count(a, -1)
+		l.results = append(l.results, a.result)
+	}
+	clear(l.returned)
+	l.returned = l.returned[:0]
+}
+
+// reportStuck names, once each, the handlers that have outlived their context.
+func (l *loop) reportStuck() {
+	for _, a := range l.running() {
+		ended, timeout := a.stopped, a.worker.attributes.Timeout
+		if ended.IsZero() && timeout != worker.NoTimeout {
+			ended = a.began.Add(timeout)
+		}
+		if !a.reported && !ended.IsZero() && time.Since(ended) >= stuckAfter {
+			a.reported = true
+			l.log.Error("a handler ignores its context, and keeps its slot and its job until it returns",
+				"worker", a.claim.Worker, "id", a.claim.ID, "running", time.Since(a.began).Round(time.Second))
+		}
+	}
+}
