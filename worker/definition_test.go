@@ -72,9 +72,11 @@ func TestNames(t *testing.T) {
 
 func TestRates(t *testing.T) {
 	for text, want := range map[string]worker.Rate{
-		"100/1m": {Starts: 100, Period: time.Minute}, "5/s": {Starts: 5, Period: time.Second}, " 2 / 90s ": {Starts: 2, Period: 90 * time.Second},
+		"100/1m": {Starts: 100, Period: time.Minute}, "5/s": {Starts: 5, Period: time.Second}, "2 / 90s": {Starts: 2, Period: 90 * time.Second},
 	} {
-		assert.Equal(t, want, worker.Define[order]("w", worker.Attributes{RateLimit: text}).Rate())
+		for _, typed := range []string{text, " " + text + " "} {
+			assert.Equal(t, want, worker.Define[order]("w", worker.Attributes{RateLimit: typed}).Rate())
+		}
 	}
 }
 

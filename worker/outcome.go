@@ -76,6 +76,7 @@ func catch(err *error) {
 // backoff returns the default delay after a failed attempt, which counts from 1.
 func backoff(attempt int) time.Duration {
 	const longest = 7 * 24 * time.Hour
-	n := time.Duration(min(max(attempt-1, 0), 30))
-	return min((n*n*n*n+15)*time.Second+rand.N((n+1)*10*time.Second), longest)
+	n := min(max(attempt-1, 0), 30)
+	jitter := rand.N(time.Duration(n+1) * 10 * time.Second)
+	return min(time.Duration(n*n*n*n+15)*time.Second+jitter, longest)
 }
