@@ -34,9 +34,9 @@ type database struct {
 	primary  *sqlx.DB
 	snapshot sql.TxOptions // what makes a transaction read one state of the data
 	position *probe
-	// require turns a recorded mark into the one that a replica must cover.
-	// It is nil where the two are the same.
-	require  func(context.Context, mark) (mark, error)
+	// admit says why no replica can ever qualify for a recorded mark.
+	// It is nil where the replicas' own marks tell that.
+	admit    func(context.Context, mark) error
 	replicas []*replica
 	slack    time.Duration
 }
@@ -48,8 +48,8 @@ type Balancer struct {
 	replicated []*database // those with replicas, by name
 }
 
-// New returns a balancer over the databases. It contacts none of them, so a replica may be down at
-// start-up. The handles remain the caller's to close.
+// New returns a balancer over the databases. Any of them may be down: New only tries one read of
+// each SQLite primary that has copies. The handles remain the caller's to close.
 func New(databases ...Database) (*Balancer, error) {
 	if len(databases) == 0 {
 		return nil, errors.New("lb: no databases; pass at least one from lb.Postgres or lb.SQLite")

@@ -4,9 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"math/rand/v2"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -25,25 +24,35 @@ type history struct {
 	primary  *sqlx.DB
 	position *probe
 	last     mark // touched only by stamp, which the probe runs one at a time
-
-	mu sync.Mutex
-	// floor is this balancer's first stamp, which every copy must have. A restore made before the
-	// balancer started may have abandoned writes with no stamp among them, and nothing else tells
-	// a copy that holds those from one that is only a little behind.
-	floor mark
+	era      atomic.Pointer[era]
 }
 
+// A stamp is a row of laneway_stamps.
+type stamp struct {
+	writer, counter uint64
+	schema          int64 // the primary's schema version when it was written
+}
+
+// newHistory looks at the primary at once, so that all stamps made from now on vouch for a copy.
+// If that fails, the first look that succeeds takes its place.
 func newHistory(primary *sqlx.DB, patience time.Duration) *history {
 	h := &history{primary: primary}
 	h.position = &probe{ask: h.stamp, patience: patience}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, _ = bounded(ctx, func(ctx context.Context) (survey, error) { return h.survey(ctx, stamp{}) })
 	return h
 }
 
 const (
-	createStampsSQL = `CREATE TABLE IF NOT EXISTS laneway_stamps (counter INTEGER PRIMARY KEY, writer INTEGER NOT NULL UNIQUE)`
-	firstStampSQL   = `INSERT INTO laneway_stamps (writer) VALUES (?) RETURNING counter`
-	nextStampSQL    = `
-UPDATE laneway_stamps SET counter = (SELECT max(counter) + 1 FROM laneway_stamps)
+	createStampsSQL = `
+CREATE TABLE IF NOT EXISTS laneway_stamps (
+	counter INTEGER PRIMARY KEY, writer INTEGER NOT NULL UNIQUE, schema_version INTEGER NOT NULL)`
+	firstStampSQL = `
+INSERT INTO laneway_stamps (writer, schema_version) SELECT ?, schema_version FROM pragma_schema_version RETURNING counter`
+	nextStampSQL = `
+UPDATE laneway_stamps
+SET counter = (SELECT max(counter) + 1 FROM laneway_stamps), schema_version = (SELECT schema_version FROM pragma_schema_version)
 WHERE writer = ? AND counter = ? RETURNING counter`
 	// A job whose writer has been forgotten uses the primary.
 	forgetWritersSQL = `
@@ -61,6 +70,9 @@ func (h *history) stamp(ctx context.Context) (mark, error) {
 		})
 	}
 	forked := errors.Is(err, sql.ErrNoRows)
+	if forked {
+		h.era.Store(nil)
+	}
 	if forked || m == (mark{}) {
 		m, err = h.firstStamp(ctx)
 	}
@@ -68,17 +80,15 @@ func (h *history) stamp(ctx context.Context) (mark, error) {
 		return mark{}, err
 	}
 	h.last = m
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if forked || h.floor == (mark{}) {
-		h.floor = m
-	}
 	return m, nil
 }
 
 func (h *history) firstStamp(ctx context.Context) (mark, error) {
 	// Outside the transaction, which must begin with a write to get the benefit of a busy timeout.
 	if _, err := h.primary.ExecContext(ctx, createStampsSQL); err != nil {
+		return mark{}, err
+	}
+	if _, err := h.survey(ctx, stamp{}); err != nil { // so that the stamp falls within the era
 		return mark{}, err
 	}
 	m := mark{Engine: engineSQLite, Branch: rand.Uint64() >> 1}
@@ -92,64 +102,50 @@ func (h *history) firstStamp(ctx context.Context) (mark, error) {
 	return m, err
 }
 
-const containsSQL = `SELECT EXISTS (SELECT 1 FROM laneway_stamps WHERE writer = ? AND counter >= ?)`
-
-// verify returns absent unless the primary contains the stamp m.
-func (h *history) verify(ctx context.Context, m mark, absent error) error {
-	var found bool
-	if err := h.primary.GetContext(ctx, &found, containsSQL, m.Branch, m.Offset); err != nil {
-		return fmt.Errorf("look up a stamp on the primary: %w", err)
+// admit returns nil if a copy can come to qualify for a job: the primary contains the job's stamp,
+// and one that vouches for a copy, which it is given if need be.
+func (h *history) admit(ctx context.Context, recorded mark) error {
+	primary, err := h.survey(ctx, stamp{writer: recorded.Branch, counter: recorded.Offset})
+	switch {
+	case err != nil:
+		return err
+	case !primary.contains:
+		return errAbandoned
+	case !primary.vouches(primary.latest):
+		_, err = h.position.take(ctx)
 	}
-	if !found {
-		return absent
-	}
-	return nil
-}
-
-// require returns the later of recorded and the floor, both of them verified.
-func (h *history) require(ctx context.Context, recorded mark) (mark, error) {
-	if err := h.verify(ctx, recorded, errAbandoned); err != nil {
-		return mark{}, err
-	}
-	h.mu.Lock()
-	floor := h.floor
-	h.mu.Unlock()
-	if floor != (mark{}) && floor.Branch == recorded.Branch && floor.Offset <= recorded.Offset {
-		return recorded, nil
-	}
-	err := h.verify(ctx, floor, errAbandoned)
-	if errors.Is(err, errAbandoned) { // no stamp yet, or a restore has taken it away
-		if floor, err = h.position.take(ctx); err == nil {
-			h.mu.Lock()
-			h.floor = floor
-			h.mu.Unlock()
-		}
-	}
-	if floor.Offset > recorded.Offset {
-		return floor, err
-	}
-	return recorded, err
+	return err
 }
 
 const (
 	hasStampsSQL = `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'laneway_stamps')`
-	headSQL      = `SELECT writer, counter FROM laneway_stamps ORDER BY counter DESC LIMIT 1`
+	headSQL      = `SELECT writer, counter, schema_version FROM laneway_stamps ORDER BY counter DESC LIMIT 1`
 )
 
 // headOf returns the latest stamp of a copy, provided that the primary contains it too.
-// A copy from before the first stamp is at offset zero.
+// A copy with no stamp that vouches for it is at offset zero.
 func (h *history) headOf(ctx context.Context, replica *sqlx.Tx) (mark, error) {
-	head := mark{Engine: engineSQLite}
+	start := mark{Engine: engineSQLite}
 	var stamped bool
 	if err := replica.GetContext(ctx, &stamped, hasStampsSQL); err != nil || !stamped {
-		return head, err
+		return start, err
 	}
-	err := replica.QueryRowContext(ctx, headSQL).Scan(&head.Branch, &head.Offset)
+	var head stamp
+	err := replica.QueryRowContext(ctx, headSQL).Scan(&head.writer, &head.counter, &head.schema)
 	if errors.Is(err, sql.ErrNoRows) {
-		return head, nil
+		return start, nil
 	}
 	if err != nil {
-		return head, err
+		return start, err
 	}
-	return head, h.verify(ctx, head, errForeign)
+	primary, err := h.survey(ctx, head)
+	switch {
+	case err != nil:
+		return start, err
+	case !primary.contains:
+		return start, errForeign
+	case !primary.vouches(head):
+		return start, nil
+	}
+	return mark{Engine: engineSQLite, Branch: head.writer, Offset: head.counter}, nil
 }

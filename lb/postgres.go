@@ -14,6 +14,7 @@ import (
 
 // Postgres describes a PostgreSQL primary and its streaming replicas. The handles may come from
 // any driver. Each must lead to one server, not to a proxy that spreads queries over several.
+// The replicas' role must be a member of pg_read_all_stats, or they are passed over.
 func Postgres(name string, primary *sql.DB, replicas ...*sql.DB) Database {
 	replicas = slices.Clone(replicas)
 	return Database{name: name, open: func(slack time.Duration) (*database, error) {
@@ -78,16 +79,18 @@ type standby struct {
 	snapshot *sql.TxOptions
 }
 
-// No function gives the timeline being replayed. The WAL receiver's is current, but is shown only
-// to members of pg_read_all_stats; those in the control file follow by the next restartpoint.
+// No function gives the timeline being replayed, and those in the control file can be a restartpoint
+// old. Only a WAL receiver that is streaming has the present one. It must be read after the LSN, which
+// could otherwise belong to a later timeline; the function in FROM runs first.
 const replayPositionSQL = `
 SELECT pg_is_in_recovery(),
        (pg_control_system()).system_identifier,
-       greatest((SELECT received_tli FROM pg_stat_wal_receiver),
-                (pg_control_checkpoint()).timeline_id,
-                (pg_control_recovery()).min_recovery_end_timeline),
-       coalesce(pg_last_wal_replay_lsn() - '0/0', 0)::text,
-       pg_backend_pid()`
+       coalesce((SELECT received_tli FROM pg_stat_wal_receiver WHERE status = 'streaming'), 0),
+       coalesce(lsn - '0/0', 0)::text,
+       pg_backend_pid(),
+       pg_has_role('pg_read_all_stats', 'USAGE'),
+       quote_ident(current_user)
+FROM pg_last_wal_replay_lsn() AS lsn`
 
 func (s standby) open(ctx context.Context, snapshot bool, use func(view)) error {
 	conn, err := s.db.Connx(ctx)
@@ -97,14 +100,19 @@ func (s standby) open(ctx context.Context, snapshot bool, use func(view)) error 
 	defer conn.Close()
 
 	head := mark{Engine: enginePostgres}
-	var recovering bool
+	var recovering, privileged bool
 	var system, backend int64
-	err = conn.QueryRowContext(ctx, replayPositionSQL).Scan(&recovering, &system, &head.Branch, &head.Offset, &backend)
-	if err != nil {
+	var role string
+	err = conn.QueryRowContext(ctx, replayPositionSQL).Scan(&recovering, &system, &head.Branch, &head.Offset, &backend, &privileged, &role)
+	switch {
+	case err != nil:
 		return err
-	}
-	if !recovering {
+	case !recovering:
 		return errors.New("is not a standby; it was promoted, or never was one")
+	case !privileged:
+		return fmt.Errorf("does not show which timeline it follows; on the primary, run GRANT pg_read_all_stats TO %s", role)
+	case head.Branch == 0:
+		return errors.New("is not streaming, so the timeline that it follows is unknown")
 	}
 	head.System = uint64(system)
 	alive := func(ctx context.Context) error { return s.unblocked(ctx, backend) }

@@ -152,12 +152,25 @@ func TestPostgresTrouble(t *testing.T) {
 func TestStandbyThatFollowsAPromotionChangesSides(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	c.primary.exec(`GRANT pg_read_all_stats TO app`)
 	cascaded := c.standby.newStandby()
-	old := cluster{c.primary, cascaded}.rig().balancer(t)
+	r := cluster{c.primary, cascaded}.rig()
+	old := r.balancer(t)
 	catchUp(t, old)
 
-	c.standby.exec(`SELECT pg_promote()`, `INSERT INTO notes (id) SELECT generate_series(1, 1000)`)
+	c.standby.exec(`SELECT pg_promote()`, `INSERT INTO notes (id) SELECT generate_series(2, 1000)`)
 	catchUp(t, cluster{c.standby, cascaded}.rig().balancer(t))
-	requireFallback(t, old, position(t, old), "another history")
+	r.write(t, 1) // to the old primary, at an LSN that the standby has passed on the new timeline
+	p := position(t, old)
+	require.Equal(t, onPrimary, r.see(t, requireFallback(t, old, p, "another history"), 1))
+
+	// Nothing else on the standby tells of the new timeline until its next restartpoint.
+	t.Run("for a role that may not see the WAL receiver", func(t *testing.T) {
+		b := newBalancer(t, lb.Postgres("main", c.primary.app, cascaded.connect("plain")))
+		require.Equal(t, onPrimary, r.see(t, requireFallback(t, b, p, "GRANT pg_read_all_stats TO plain"), 1))
+	})
+	t.Run("once the WAL receiver has stopped", func(t *testing.T) {
+		c.standby.stop()
+		cascaded.await(`NOT EXISTS (SELECT FROM pg_stat_wal_receiver)`)
+		require.Equal(t, onPrimary, r.see(t, requireFallback(t, old, p, "is not streaming"), 1))
+	})
 }

@@ -30,7 +30,7 @@ type server struct {
 	owner     *syscall.Credential // PostgreSQL refuses to run as root
 	process   process
 	admin     *sqlx.DB
-	app       *sql.DB // as a role with no privileges
+	app       *sql.DB // as a role with only the privilege that the manual asks for
 }
 
 func newServer(t testing.TB) *server {
@@ -89,7 +89,7 @@ func (s *server) connect(role string) *sql.DB {
 func newPrimary(t testing.TB) *server {
 	s := newServer(t)
 	s.create("initdb", "--username=postgres", "--auth=trust", "--no-locale", "--wal-segsize=1")
-	s.exec(`CREATE ROLE app LOGIN`, createNotes, `GRANT ALL ON notes TO app`)
+	s.exec(`CREATE ROLE app LOGIN IN ROLE pg_read_all_stats`, `CREATE ROLE plain LOGIN`, createNotes, `GRANT ALL ON notes TO app, plain`)
 	return s
 }
 

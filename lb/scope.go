@@ -109,12 +109,12 @@ func (s *Scope) attach(ctx context.Context, wait time.Duration) {
 	var group sync.WaitGroup
 	for _, session := range s.sessions {
 		group.Go(func() {
-			db, recorded := session.db, session.want
+			db := session.db
 			ctx, cancel := context.WithTimeoutCause(ctx, wait+db.slack, errSilent)
 			defer cancel()
-			if db.require != nil {
-				session.want, session.cause = bounded(ctx, func(ctx context.Context) (mark, error) {
-					return db.require(ctx, recorded)
+			if db.admit != nil {
+				_, session.cause = bounded(ctx, func(ctx context.Context) (struct{}, error) {
+					return struct{}{}, db.admit(ctx, session.want)
 				})
 			}
 			if session.cause == nil {

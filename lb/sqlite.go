@@ -26,8 +26,11 @@ func SQLite(name string, primary *sql.DB, copies ...string) Database {
 			return nil, errNoPrimary
 		}
 		db := &database{primary: sqlx.NewDb(primary, "sqlite3"), snapshot: sql.TxOptions{ReadOnly: true}}
+		if len(copies) == 0 {
+			return db, nil
+		}
 		history := newHistory(db.primary, primaryPatience+slack)
-		db.position, db.require = history.position, history.require
+		db.position, db.admit = history.position, history.admit
 		for i, path := range copies {
 			if path == "" || strings.HasPrefix(path, "file:") {
 				return nil, fmt.Errorf("replica %d is %q; pass the plain path of the copy", i+1, path)

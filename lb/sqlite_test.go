@@ -97,17 +97,76 @@ func TestCopyOfAnAbandonedHistoryNeverCounts(t *testing.T) {
 }
 
 func TestAbandonedWritesWithNoStampAmongThemAreNotSeen(t *testing.T) {
-	s := newStaleCopy(t)
-	backup := copyPath(t)
-	s.file.copyTo(t, backup)
-	s.write(t, 2)
-	s.file.copyTo(t, s.path)
-	s.file.restore(t, backup)
+	// Each returns the balancer that is in use afterwards.
+	restores := map[string]func(t *testing.T, s staleCopy, backup string) *lb.Balancer{
+		"through SQLite under a running process": func(t *testing.T, s staleCopy, backup string) *lb.Balancer {
+			s.file.restore(t, backup)
+			return s.b
+		},
+		"by a rename under a running process": func(t *testing.T, s staleCopy, backup string) *lb.Balancer {
+			require.NoError(t, os.Rename(backup, s.file.path))
+			return s.b
+		},
+		"in place before a restart": func(t *testing.T, s staleCopy, backup string) *lb.Balancer {
+			copyBytes(t, backup, s.file.path)
+			return s.balancer(t)
+		},
+	}
+	for name, restore := range restores {
+		t.Run(name, func(t *testing.T) {
+			s := newStaleCopy(t)
+			s.file.SetMaxIdleConns(0) // so that the file is whole, and safe to touch, between statements
+			backup := copyPath(t)
+			copyBytes(t, s.file.path, backup)
+			s.write(t, 2)
+			s.file.copyTo(t, s.path)
+			running := beginOnReplica(t, s.b, s.position)
 
-	restarted := s.balancer(t)
-	require.Equal(t, sight{}, s.see(t, requireFallback(t, restarted, s.position, "has not reached"), 2))
-	s.file.copyTo(t, s.path)
-	require.Equal(t, sight{Replica: true}, s.see(t, beginOnReplica(t, restarted, s.position), 2))
+			b := restore(t, s, backup)
+			if b == s.b {
+				require.Equal(t, sight{}, s.see(t, running, 2))
+			}
+			require.Equal(t, sight{}, s.see(t, requireFallback(t, b, s.position, "has not reached"), 2))
+			require.Equal(t, sight{Replica: true}, s.see(t, s.refreshed(t, b), 2))
+		})
+	}
+}
+
+func copyBytes(t *testing.T, from, to string) {
+	content, err := os.ReadFile(from)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(to, content, 0o600))
+}
+
+// refreshed renews the copy until an attempt at the first position gets it.
+func (s staleCopy) refreshed(t *testing.T, b *lb.Balancer) (a attempt) {
+	eventually(t, func() error {
+		s.file.copyTo(t, s.path)
+		a = begin(t, b, sticky(s.position))
+		return a.Cause()
+	})
+	return a
+}
+
+func TestServerThatHasEnqueuedNothingTrustsACopyOfAProducersStamp(t *testing.T) {
+	t.Parallel()
+	primary, path := newSQLite(t), copyPath(t)
+	r := primary.rig(nil, path)
+	for id := range 2 { // before there is a table of stamps, and after
+		server, producer := r.balancer(t), r.balancer(t)
+		r.write(t, id)
+		p := position(t, producer)
+		primary.copyTo(t, path)
+		require.Equal(t, onReplica, r.see(t, begin(t, server, sticky(p)), id))
+	}
+}
+
+func TestCopyCountsAgainOnceItHasAChangeOfSchema(t *testing.T) {
+	s := newStaleCopy(t)
+	_, err := s.file.Exec(`CREATE TABLE more (id INTEGER)`)
+	require.NoError(t, err)
+	requireFallback(t, s.b, s.position, "has not reached")
+	require.Equal(t, onReplica, s.see(t, s.refreshed(t, s.b), 1))
 }
 
 func TestCopyThatGoesBadInMidJobIsPassedOver(t *testing.T) {
