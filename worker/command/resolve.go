@@ -4,6 +4,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,6 +44,8 @@ func resolve(spec Spec) (*program, error) {
 		p.path, err = p.find(spec.Argv[0])
 		if err != nil && strings.Contains(spec.Argv[0], " ") {
 			err = fmt.Errorf("%w; in a list, each argument is an item of its own", err)
+		} else if err == nil {
+			err = cmp.Or(checkFormat(p.path), p.checkOperand(spec.Argv))
 		}
 	case strings.TrimSpace(spec.Shell) != "":
 		p.path, p.argv = shell, []string{"sh", "-c", "--", spec.Shell}
@@ -57,8 +60,19 @@ func resolve(spec Spec) (*program, error) {
 func (p *program) find(name string) (string, error) {
 	if strings.Contains(name, "/") {
 		path := p.absolute(name)
-		return path, checkProgram(path)
+		return path, p.checkProgram(path)
 	}
+	if path := p.executableInPath(name); path != "" {
+		return path, p.checkProgram(path)
+	}
+	if _, err := os.Stat(p.absolute(name)); err == nil {
+		return "", fmt.Errorf("command %q is not in PATH; for the file in %q, write %q", name, p.dir, "./"+name)
+	}
+	return "", fmt.Errorf("command %q is not in PATH; install it, or give its path", name)
+}
+
+// candidates returns the paths that the command's PATH gives for a name.
+func (p *program) candidates(name string) (paths []string) {
 	var search string
 	for _, pair := range p.command(context.Background(), shell).Env {
 		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
@@ -66,14 +80,19 @@ func (p *program) find(name string) (string, error) {
 		}
 	}
 	for _, dir := range filepath.SplitList(search) {
-		if path, err := exec.LookPath(p.absolute(filepath.Join(dir, name))); err == nil {
-			return path, checkProgram(path)
+		paths = append(paths, p.absolute(filepath.Join(dir, name)))
+	}
+	return paths
+}
+
+// executableInPath returns "" if there is none.
+func (p *program) executableInPath(name string) string {
+	for _, candidate := range p.candidates(name) {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
 		}
 	}
-	if _, err := os.Stat(p.absolute(name)); err == nil {
-		return "", fmt.Errorf("command %q is not in PATH; for the file in %q, write %q", name, p.dir, "./"+name)
-	}
-	return "", fmt.Errorf("command %q is not in PATH; install it, or give its path", name)
+	return ""
 }
 
 func (p *program) absolute(path string) string {
@@ -83,7 +102,7 @@ func (p *program) absolute(path string) string {
 	return filepath.Join(p.dir, path)
 }
 
-func checkProgram(path string) error {
+func (p *program) checkProgram(path string) error {
 	switch _, err := exec.LookPath(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("command %q does not exist", path)
@@ -92,40 +111,14 @@ func checkProgram(path string) error {
 	case err != nil:
 		return fmt.Errorf("command %q cannot run: %w", path, errors.Unwrap(err))
 	}
-	return checkInterpreter(path)
-}
-
-// checkInterpreter explains the faults in a #! line, for which the kernel only says "no such file".
-func checkInterpreter(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil // a binary can run without being readable
-	}
-	defer file.Close()
-	head := make([]byte, 256)
-	n, _ := file.Read(head)
-	line, _, _ := strings.Cut(string(head[:n]), "\n")
-
-	if strings.HasPrefix(line, "\ufeff#!") {
-		return fmt.Errorf("script %q has a byte-order mark before its #! line; save it as UTF-8 without one", path)
-	}
-	interpreter, isScript := strings.CutPrefix(line, "#!")
-	if !isScript {
-		return nil
-	}
-	if strings.HasSuffix(line, "\r") {
-		return fmt.Errorf("script %q has Windows line endings, which break its #! line; save it with LF endings", path)
-	}
-	if words := strings.Fields(interpreter); len(words) > 0 && filepath.IsAbs(words[0]) {
-		if _, err := os.Stat(words[0]); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("script %q needs %q, which does not exist; install it, or change the #! line", path, words[0])
-		}
-	}
-	return nil
+	return p.checkInterpreter(path)
 }
 
 // checkShell checks a script's syntax, and its first command where that is a plain word. It runs none of it.
 func (p *program) checkShell(script string) error {
+	if words := interpreterOf(script); len(words) > 0 && filepath.Base(words[len(words)-1]) != "sh" && filepath.Base(words[0]) != "sh" {
+		return fmt.Errorf("a command that is text always runs through %s, so its #! line would be ignored; save it as a file, and name that", shell)
+	}
 	ctx := context.Background()
 	if said, err := p.command(ctx, shell, "-n", "-c", "--", script).CombinedOutput(); err != nil {
 		if len(said) == 0 {
@@ -139,6 +132,11 @@ func (p *program) checkShell(script string) error {
 		return nil
 	}
 	name := first[1]
+	if words := regexp.MustCompile(`^\s*\S+[ \t]+([\pL\pN_./+-]+)($|[\s;&|])`).FindStringSubmatch(script); words != nil {
+		if err := p.checkOperand([]string{name, words[1]}); err != nil {
+			return err
+		}
+	}
 	if !strings.Contains(name, "/") && p.command(ctx, shell, "-c", `command -v -- "$1"`, "sh", name).Run() == nil {
 		return nil // the shell also knows its keywords and built-ins
 	}

@@ -105,7 +105,7 @@ func (p *program) command(ctx context.Context, path string, args ...string) *exe
 
 func startError(err error) error {
 	if errors.Is(err, syscall.ENOEXEC) {
-		return fmt.Errorf("start the command: %w; a script must begin with a line such as #!/bin/sh", err)
+		return fmt.Errorf("start the command: %w; a program must be built for this machine, and a script must begin with a line such as #!/bin/sh", err)
 	}
 	return fmt.Errorf("start the command: %w", err)
 }

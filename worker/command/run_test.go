@@ -116,10 +116,10 @@ func TestExitStatusDecidesTheOutcome(t *testing.T) {
 	}
 }
 
-func TestScriptWithoutAnInterpreterLineFailsWithAdvice(t *testing.T) {
+func TestFileThatTheKernelCannotRunFailsWithAdvice(t *testing.T) {
 	dir := t.TempDir()
-	writeScript(t, dir, "bare.sh", "echo hello\n")
-	assert.ErrorContains(t, attempt(t.Context(), t, command.Spec{Argv: []string{"./bare.sh"}, Dir: dir}, "{}").err, "#!/bin/sh")
+	writeScript(t, dir, "foreign", "\x00\x01\x02\x03")
+	assert.ErrorContains(t, attempt(t.Context(), t, command.Spec{Argv: []string{"./foreign"}, Dir: dir}, "{}").err, "be built for this machine")
 }
 
 func TestCommandNeedNotReadLargeArguments(t *testing.T) {
