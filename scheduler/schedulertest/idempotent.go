@@ -2,8 +2,6 @@ package schedulertest
 
 import (
 	"context"
-	"fmt"
-	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -51,20 +49,4 @@ func RequireIdempotent[A, E any](q *Queue, d *worker.Definition[A], args A, effe
 	case !first.equals(second):
 		q.t.Fatalf("%s is not idempotent\n  after one run:  %s\n  after two runs: %s", d.Name(), first.text, second.text)
 	}
-}
-
-// A snapshot is a value and how it printed when it was taken. The text shows a change
-// in a map, a slice or a pointer that two snapshots share.
-type snapshot[E any] struct {
-	value E
-	text  string
-}
-
-func snap[E any](effect func() E) snapshot[E] {
-	value := effect()
-	return snapshot[E]{value, fmt.Sprintf("%+v", value)}
-}
-
-func (s snapshot[E]) equals(later snapshot[E]) bool {
-	return reflect.DeepEqual(s.value, later.value) && s.text == fmt.Sprintf("%+v", s.value)
 }

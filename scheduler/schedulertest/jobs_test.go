@@ -124,6 +124,32 @@ func TestRequireIdempotentSeesThroughASharedMap(t *testing.T) {
 	require.Empty(t, check(func(sent map[int64]int) { sent[1] = 1 }))
 }
 
+func TestRequireIdempotentSeesThroughSharedPointers(t *testing.T) {
+	t.Parallel()
+	type account struct {
+		balance int
+		Payer   *account
+		test    testing.TB
+	}
+	check := func(change func(*account)) string {
+		message, _ := pretend(t, func(t testing.TB) {
+			work, accounts := plain("work"), map[string]*account{}
+			q := schedulertest.New(t, scheduler.Config{}, work.Handle(func(context.Context, *itemJob) error {
+				if accounts["ada"] == nil {
+					accounts["ada"] = &account{test: t}
+					accounts["ada"].Payer = accounts["ada"]
+				}
+				change(accounts["ada"])
+				return nil
+			}))
+			schedulertest.RequireIdempotent(q, work, item{}, func() map[string]*account { return accounts })
+		})
+		return message
+	}
+	require.Regexp(t, `not idempotent\n.*ada:\{balance:5 .*\n.*ada:\{balance:10 `, check(func(a *account) { a.balance += 5 }))
+	require.Empty(t, check(func(a *account) { a.balance = 5 }))
+}
+
 func TestStoreOptionsReachTheFile(t *testing.T) {
 	t.Parallel()
 	require.Contains(t, failure(t, func(t testing.TB) { oneJob(t, succeed, schedulertest.StoreOptions(store.MaxArgs(3))) }), "limit of 3")
