@@ -1,4 +1,4 @@
-// Package examples_test checks the Go programs that the README and the docs show.
+// Package examples_test checks the README and the docs: the Go programs that they show, and their links.
 package examples_test
 
 import (
@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/laneway/laneway/scheduler/schedulertest" // so that a change in the library voids a cached result
@@ -80,4 +81,59 @@ func TestWholeFilesInTheDocsCompileAndTheirTestsPass(t *testing.T) {
 		}
 	}
 	require.NotZero(t, found)
+}
+
+// prose returns a page without its blocks of code.
+func prose(t *testing.T, page string) string {
+	text, err := os.ReadFile(page)
+	require.NoError(t, err)
+	return regexp.MustCompile("(?ms)^ *```.*?^ *```").ReplaceAllString(string(text), "")
+}
+
+// anchors returns the names that GitHub gives a page's headings.
+func anchors(t *testing.T, page string) (names []string) {
+	seen := map[string]int{}
+	for _, heading := range regexp.MustCompile(`(?m)^#+ +(.*\S)`).FindAllStringSubmatch(prose(t, page), -1) {
+		name := regexp.MustCompile(`[^\pL\pN_ -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		name = strings.ReplaceAll(name, " ", "-")
+		if seen[name]++; seen[name] > 1 {
+			name = fmt.Sprintf("%s-%d", name, seen[name]-1)
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
+func TestLinksInTheDocsLeadToFilesAndHeadings(t *testing.T) {
+	t.Parallel()
+	linked := map[string]bool{}
+	var pages []string
+	for _, pattern := range []string{"../*.md", "../*/*.md", "*/*.md"} {
+		found, err := filepath.Glob(pattern)
+		require.NoError(t, err)
+		pages = append(pages, found...)
+	}
+	for _, page := range pages {
+		text := regexp.MustCompile("`[^`\n]*`").ReplaceAllString(prose(t, page), "")
+		for _, link := range regexp.MustCompile(`\]\(([^)\s]+)`).FindAllStringSubmatch(text, -1) {
+			if strings.Contains(link[1], "://") {
+				continue
+			}
+			target := page
+			file, anchor, _ := strings.Cut(link[1], "#")
+			if file != "" {
+				target = filepath.Join(filepath.Dir(page), file)
+			}
+			linked[target] = linked[target] || filepath.Dir(page) == ".."
+			if _, err := os.Stat(target); assert.NoError(t, err, "%s links to %s", page, link[1]) && anchor != "" {
+				assert.Contains(t, anchors(t, target), anchor, "%s links to %s", page, link[1])
+			}
+		}
+	}
+	manual, err := filepath.Glob("../docs/*.md")
+	require.NoError(t, err)
+	require.NotEmpty(t, manual)
+	for _, page := range manual {
+		assert.True(t, linked[page], "the README does not link to %s", page)
+	}
 }
