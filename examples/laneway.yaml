@@ -2,7 +2,8 @@
 #
 #   go run ./cmd/selfhost serve --config examples/laneway.yaml
 #
-# Then, in another terminal:
+# If the login link scrolls away, open http://127.0.0.1:7480 and paste the token from
+# examples/laneway.db-token. In another terminal:
 #
 #   export LANEWAY_CONFIG=examples/laneway.yaml
 #   go run ./cmd/selfhost status

@@ -73,7 +73,7 @@ func (c *choice) Validate() error {
 func (c *choice) apply(ctx context.Context, a *app, action store.Action, done string, states ...store.State) error {
 	if c.State != "" {
 		if states = []store.State{store.State(c.State)}; !action.Allows(states[0]) {
-			return fmt.Errorf("cannot %s jobs that are %s; see selfhost jobs %[1]s --help", action, c.State)
+			return usageError{fmt.Errorf("cannot %s jobs that are %s; see selfhost jobs %[1]s --help", action, c.State)}
 		}
 	}
 	filter, err := c.filter(ctx, a)

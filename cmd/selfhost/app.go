@@ -34,7 +34,8 @@ func (a *app) configPath() string {
 		return a.Config
 	}
 	for _, path := range []string{defaultConfig, "laneway.yml"} {
-		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		// After sudo -u, this folder is often one that the user may not even look into.
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			return path
 		}
 	}
@@ -45,10 +46,14 @@ func noConfig() error {
 	return errors.New("there is no " + defaultConfig + " in this folder; write one with selfhost init, or name one with --config")
 }
 
-func (a *app) load(purpose config.Purpose) (err error) {
+// load reads the config's text alone, so that a producer needs neither the commands nor the secrets.
+func (a *app) load() error { return a.loadToServe(selector.Selector{}) }
+
+// loadToServe also prepares the workers that match to run on this machine.
+func (a *app) loadToServe(served selector.Selector) (err error) {
 	if path := a.configPath(); path == "" {
 		a.config = config.Default()
-	} else if a.config, err = config.Load(path, purpose); err != nil {
+	} else if a.config, err = config.Load(path, served); err != nil {
 		return err
 	}
 	a.config.DB = cmp.Or(a.DB, a.config.DB)
@@ -70,7 +75,7 @@ func (a *app) create(ctx context.Context) (err error) {
 // open loads the config if that is still to do, and opens a database that exists.
 func (a *app) open(ctx context.Context) (err error) {
 	if a.config == nil {
-		if err := a.load(config.ToRead); err != nil {
+		if err := a.load(); err != nil {
 			return err
 		}
 	}

@@ -54,7 +54,11 @@ func (d *duration) UnmarshalText(text []byte) error {
 type moment struct{ time.Time }
 
 func (m *moment) UnmarshalText(text []byte) error {
-	given := strings.Replace(strings.ToUpper(strings.TrimSpace(string(text))), " ", "T", 1)
+	given := strings.ToUpper(strings.TrimSpace(string(text)))
+	if clock, ok := strings.CutSuffix(given, " UTC"); ok { // as jobs show prints it
+		given = clock + "Z"
+	}
+	given = strings.Replace(given, " ", "T", 1)
 	for _, clock := range []string{"", "T15:04", "T15:04:05"} {
 		for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700"} {
 			if t, err := time.ParseInLocation(time.DateOnly+clock+zone, given, time.Local); err == nil && t.Year() >= 1970 && t.Year() < 9000 {
@@ -77,6 +81,18 @@ func (s *state) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%.60q is not one of %s%s", text, strings.Join(names, ", "), selector.Suggest(string(text), names))
 	}
 	return nil
+}
+
+// A selection is a selector, with the text that the user wrote.
+type selection struct {
+	selector.Selector
+	text string
+}
+
+func (s *selection) UnmarshalText(text []byte) (err error) {
+	s.text = string(text)
+	s.Selector, err = selector.Parse(s.text)
+	return err
 }
 
 type address string

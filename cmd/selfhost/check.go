@@ -1,11 +1,12 @@
 package main
 
 import (
-	"github.com/laneway/laneway/cmd/selfhost/internal/config"
 	"github.com/laneway/laneway/cmd/selfhost/internal/term"
 )
 
-type checkCmd struct{}
+type checkCmd struct {
+	Only *selection `placeholder:"SELECTOR" help:"Look for the commands and secrets of only the workers that match, as serve --only does."`
+}
 
 func (*checkCmd) Help() string {
 	return `It checks the config as serve does at start-up, this machine's commands and secrets included, and lists every fault. It does not touch the database.
@@ -16,27 +17,27 @@ Examples:
   selfhost check --config /var/lib/laneway/laneway.yaml`
 }
 
-func (*checkCmd) Run(a *app) error {
+func (c *checkCmd) Run(a *app) error {
 	if a.configPath() == "" {
 		return noConfig()
 	}
-	if err := a.load(config.ToServe); err != nil {
+	if err := a.loadOnly(c.Only); err != nil {
 		return err
 	}
-	c := a.config
+	settings := a.config
 	lanes := map[string]bool{}
-	for _, w := range c.Workers {
+	for _, w := range settings.Workers {
 		lanes[w.Placed.Lane] = true
 	}
-	for _, warning := range c.Warnings {
-		a.note("%s: warning: %s", c.Path, warning)
+	for _, warning := range settings.Warnings {
+		a.note("%s: warning: %s", settings.Path, warning)
 	}
 	a.print(struct {
 		Config  string `json:"config"`
 		Workers int    `json:"workers"`
 		Lanes   int    `json:"lanes"`
 		Cron    int    `json:"cron_entries"`
-	}{c.Path, len(c.Workers), len(lanes), len(c.Scheduler.Cron)}, "%s is valid: %s in %s, %s",
-		c.Path, term.Count(len(c.Workers), "worker"), term.Count(len(lanes), "lane"), term.Count(len(c.Scheduler.Cron), "cron entry"))
+	}{settings.Path, len(settings.Workers), len(lanes), len(settings.Scheduler.Cron)}, "%s is valid: %s in %s, %s",
+		settings.Path, term.Count(len(settings.Workers), "worker"), term.Count(len(lanes), "lane"), term.Count(len(settings.Scheduler.Cron), "cron entry"))
 	return nil
 }

@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/laneway/laneway/cmd/selfhost/internal/config"
 	"github.com/laneway/laneway/cmd/selfhost/internal/term"
 	"github.com/laneway/laneway/store"
 	"github.com/laneway/laneway/worker"
@@ -44,7 +45,7 @@ func (c *enqueueCmd) Validate() error {
 }
 
 func (c *enqueueCmd) Run(ctx context.Context, a *app) error {
-	if err := a.load(config.ToRead); err != nil {
+	if err := a.load(); err != nil {
 		return err
 	}
 	e := &enqueuer{app: a, wait: c.Wait, options: []worker.Option{
@@ -55,11 +56,21 @@ func (c *enqueueCmd) Run(ctx context.Context, a *app) error {
 	}
 	switch {
 	case c.Args == nil:
+		if e.messages.Terminal && hasInput() {
+			e.note("The job's arguments are {}; to read them from standard input, put - after the worker.")
+		}
 		return e.one(ctx, "{}")
 	case *c.Args == "-":
 		return e.many(ctx)
 	}
 	return e.one(ctx, *c.Args)
+}
+
+// hasInput reports whether standard input is a pipe or a file. It may well be meant for a loop
+// around this command, so that is no reason to read it or to refuse.
+func hasInput() bool {
+	info, err := os.Stdin.Stat()
+	return err == nil && (info.Mode()&fs.ModeNamedPipe != 0 || info.Mode().IsRegular())
 }
 
 // An enqueuer stores one worker's jobs. It creates the database only once they have passed every check.
@@ -113,7 +124,7 @@ func (e *enqueuer) store(ctx context.Context, args []json.RawMessage) ([]store.R
 func (e *enqueuer) one(ctx context.Context, text string) error {
 	args, err := checkArgs([]byte(text), e.config.MaxArgs)
 	if bad, ok := errors.AsType[*badJSON](err); ok {
-		return fmt.Errorf(`the arguments are %w; quote them for the shell, as in '{"id": 7}'`, bad)
+		return fmt.Errorf("the arguments are %w; %s", bad, argsAdvice(text))
 	} else if err != nil {
 		return err
 	}
@@ -130,6 +141,16 @@ func (e *enqueuer) one(ctx context.Context, text string) error {
 	}
 	e.noteIfUnserved(ctx)
 	return nil
+}
+
+func argsAdvice(text string) string {
+	if info, err := os.Stat(strings.TrimPrefix(text, "@")); err == nil && info.Mode().IsRegular() {
+		return "to read that file, with a job on each line, write - < " + shellWord(strings.TrimPrefix(text, "@"))
+	}
+	if strings.ContainsAny(text, "'“”‘’") {
+		return `JSON's own quotes are straight and double, as in '{"id": 7}'`
+	}
+	return `quote them for the shell, as in '{"id": 7}'`
 }
 
 func (e *enqueuer) many(ctx context.Context) error {

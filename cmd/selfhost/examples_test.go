@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/laneway/laneway/cmd/selfhost/internal/config"
+	"github.com/laneway/laneway/worker/selector"
 )
 
 func inRepository(t *testing.T, name string) (path, text string) {
@@ -72,7 +73,7 @@ func TestPythonEnqueuesOverHTTPAndGetsItsVerifiedWebhook(t *testing.T) {
 func loadText(t *testing.T, text string) (*config.Config, error) {
 	path := filepath.Join(t.TempDir(), "laneway.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-	return config.Load(path, config.ToRead)
+	return config.Load(path, selector.Selector{})
 }
 
 func TestStarterIsValidWithItsCommentsSwitchedOn(t *testing.T) {

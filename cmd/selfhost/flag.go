@@ -91,7 +91,7 @@ func (a *app) setFlag(ctx context.Context, flag store.Flag, value string) error 
 	if value != clearWord {
 		percent, err := config.ParsePercent(value)
 		if err != nil {
-			return err
+			return usageError{err}
 		}
 		flag.Override = new(float64(percent))
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"text/template"
@@ -33,12 +35,23 @@ func starterFor(goos string) (string, error) {
 	return text.String(), err
 }
 
+// shellWord quotes text that a shell would not take as one word, as it stands.
+func shellWord(text string) string {
+	if regexp.MustCompile(`^[\w./-]+$`).MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
 func (*initCmd) Run(a *app) error {
 	text, err := starterFor(runtime.GOOS)
 	if err != nil {
 		return err
 	}
 	path := cmp.Or(a.configPath(), defaultConfig)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists already, and is left as it is; name another file with --config", path)
@@ -55,7 +68,7 @@ func (*initCmd) Run(a *app) error {
 	if !a.JSON {
 		flag := ""
 		if path != defaultConfig {
-			flag = " --config " + path
+			flag = " --config " + shellWord(path)
 		}
 		a.note("Start the server:      selfhost serve%s", flag)
 		a.note(`In another terminal:   selfhost enqueue%s hello '{"name": "Ada"}' --wait`, flag)

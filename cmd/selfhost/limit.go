@@ -131,7 +131,7 @@ func (a *app) setLimit(ctx context.Context, name, value string) error {
 		limit, err := strconv.Atoi(value)
 		switch override = &limit; {
 		case err != nil:
-			return fmt.Errorf("the limit %.60q is neither a whole number nor %s; above 0 caps, 0 is no cap, and below 0 holds every job", value, clearWord)
+			return usageError{fmt.Errorf("the limit %.60q is neither a whole number nor %s; above 0 caps, 0 is no cap, and below 0 holds every job", value, clearWord)}
 		case limit < 0:
 			effect = "starts no jobs"
 		case limit == 0:

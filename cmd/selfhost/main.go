@@ -4,9 +4,12 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -24,6 +27,9 @@ const (
 	exitMissed      = 3
 	exitInterrupted = 130
 )
+
+// A usageError is a wrong command line that the parser could not know for one.
+type usageError struct{ error }
 
 type commandLine struct {
 	globals
@@ -69,8 +75,13 @@ func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
 	var line commandLine
+	identity := "selfhost " + fullVersion()
+	if slices.Contains(args, "--json") { // the parser prints the version before it has set any flag
+		encoded, _ := json.Marshal(map[string]string{"version": fullVersion()})
+		identity = string(encoded)
+	}
 	parser := kong.Must(&line, kong.Name("selfhost"), kong.Description(description),
-		kong.Vars{"version": "selfhost " + fullVersion()}, kong.WithHyphenPrefixedParameters(true),
+		kong.Vars{"version": identity}, kong.WithHyphenPrefixedParameters(true),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}))
 	a := &app{out: term.NewOutput(os.Stdout), messages: term.NewMessages(os.Stderr)}
 	parsed, err := parser.Parse(prepare(args))
@@ -80,6 +91,9 @@ func run(args []string) int {
 			command = failure.Context.Selected().FullPath()
 		}
 		a.messages.Printf("selfhost: %v", err)
+		if command == "selfhost enqueue" && strings.HasPrefix(err.Error(), "unexpected argument") {
+			a.messages.Printf(`The JSON is one argument, so quote it for the shell, as in '{"id": 7}'.`)
+		}
 		a.messages.Printf("Run %q for help.", command+" --help")
 		return exitUsage
 	}
@@ -98,6 +112,8 @@ func run(args []string) int {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return exitInterrupted
+	case errors.As(err, new(usageError)):
+		return exitUsage
 	case errors.Is(err, errMissed):
 		return exitMissed
 	}

@@ -10,11 +10,11 @@ import (
 )
 
 type pauseCmd struct {
-	Selector *string `arg:"" optional:"" help:"A worker's name, or a selector. With none, the paused workers are listed."`
+	Selector *selection `arg:"" optional:"" help:"A worker's name, or a selector. With none, the paused workers are listed."`
 }
 
 type resumeCmd struct {
-	Selector string `arg:"" help:"A worker's name, or a selector."`
+	Selector selection `arg:"" help:"A worker's name, or a selector."`
 }
 
 func (*pauseCmd) Help() string {
@@ -51,11 +51,8 @@ func (c *pauseCmd) Run(ctx context.Context, a *app) error {
 
 func (c *resumeCmd) Run(ctx context.Context, a *app) error { return a.setPause(ctx, c.Selector, false) }
 
-func (a *app) setPause(ctx context.Context, text string, paused bool) error {
-	chosen, err := a.parseSelector(text)
-	if err != nil {
-		return err
-	}
+func (a *app) setPause(ctx context.Context, chosen selection, paused bool) error {
+	a.warnOf(chosen)
 	if err := a.open(ctx); err != nil {
 		return err
 	}
@@ -78,7 +75,7 @@ func (a *app) setPause(ctx context.Context, text string, paused bool) error {
 	if paused {
 		change, done = scheduler.Pause, "paused"
 	}
-	workers, err := change(ctx, a.db, text)
+	workers, err := change(ctx, a.db, chosen.text)
 	if err != nil {
 		return err
 	}

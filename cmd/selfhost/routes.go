@@ -13,7 +13,7 @@ import (
 )
 
 type routesCmd struct {
-	Select string `default:"*" placeholder:"SELECTOR" help:"Only the workers that match."`
+	Select selection `default:"*" placeholder:"SELECTOR" help:"Only the workers that match."`
 }
 
 func (*routesCmd) Help() string {
@@ -39,10 +39,8 @@ func routeOf(d store.Definition, subject selector.Subject) routeJSON {
 }
 
 func (c *routesCmd) Run(ctx context.Context, a *app) error {
-	chosen, err := a.parseSelector(c.Select)
-	if err != nil {
-		return fmt.Errorf("--select: %w", err)
-	}
+	chosen := c.Select
+	a.warnOf(chosen)
 	routes, err := a.routes(ctx)
 	if err != nil {
 		return err
@@ -82,10 +80,8 @@ func (a *app) routes(ctx context.Context) (routes []routeJSON, err error) {
 	return routes, nil
 }
 
-func (a *app) parseSelector(text string) (selector.Selector, error) {
-	parsed, err := selector.Parse(text)
-	for _, warning := range parsed.Warnings() {
+func (a *app) warnOf(chosen selection) {
+	for _, warning := range chosen.Warnings() {
 		a.note("warning: %s", warning)
 	}
-	return parsed, err
 }

@@ -13,14 +13,15 @@ import (
 	"github.com/laneway/laneway/scheduler"
 	"github.com/laneway/laneway/store"
 	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/selector"
 )
 
 type serveCmd struct {
-	Only      *string `placeholder:"SELECTOR" help:"Run only the workers that match."`
-	Listen    address `placeholder:"ADDR" help:"The dashboard's and the API's address, or off. By default the config's, or 127.0.0.1:7480."`
-	Drain     bool    `help:"Exit once nothing runs and nothing can start. Listens only if --listen is given."`
-	LogFormat *string `enum:"text,json" placeholder:"FORMAT" help:"text or json. --json also gives json."`
-	LogLevel  *string `enum:"debug,info,warn,error" placeholder:"LEVEL" help:"debug, info, warn or error."`
+	Only      *selection `placeholder:"SELECTOR" help:"Run only the workers that match."`
+	Listen    address    `placeholder:"ADDR" help:"The dashboard's and the API's address, or off. By default the config's, or 127.0.0.1:7480."`
+	Drain     bool       `help:"Exit once nothing runs and nothing can start. Listens only if --listen is given."`
+	LogFormat *string    `enum:"text,json" placeholder:"FORMAT" help:"text or json. --json also gives json."`
+	LogLevel  *string    `enum:"debug,info,warn,error" placeholder:"LEVEL" help:"debug, info, warn or error."`
 }
 
 func (*serveCmd) Help() string {
@@ -35,7 +36,7 @@ Examples:
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
-	if err := a.load(config.ToServe); err != nil {
+	if err := a.loadOnly(c.Only); err != nil {
 		return err
 	}
 	if err := c.override(a); err != nil {
@@ -107,17 +108,30 @@ func (c *serveCmd) override(a *app) error {
 		}
 		return fmt.Errorf("%s has no workers, so there is nothing to run; add one under workers", settings.Path)
 	}
-	if c.Only == nil {
-		return nil
+	return nil
+}
+
+// loadOnly loads the config for a server that runs the selected workers, or all of them.
+func (a *app) loadOnly(only *selection) error {
+	if only == nil {
+		all, _ := selector.Parse("*")
+		return a.loadToServe(all)
 	}
-	if settings.Scheduler.Only = *c.Only; *c.Only == "" {
-		return errors.New(`--only is empty; give a selector, such as urgency=high or "*"`)
+	if a.configPath() == "" {
+		return noConfig()
 	}
-	_, err := scheduler.Check(settings.Scheduler, settings.Handlers()...)
+	if err := a.loadToServe(only.Selector); err != nil {
+		return err
+	}
+	a.config.Scheduler.Only = only.text
+	plan, err := scheduler.Check(a.config.Scheduler, a.config.Handlers()...)
 	if faults, ok := errors.AsType[worker.Faults](err); ok {
 		return fmt.Errorf("--only: %s", strings.TrimPrefix(faults[0].Reason, "only: "))
+	} else if err != nil {
+		return err
 	}
-	return err
+	a.config.Warnings = plan.Warnings
+	return nil
 }
 
 // drain runs the scheduler until it is at rest, and logs what it did and what is left.

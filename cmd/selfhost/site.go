@@ -59,14 +59,7 @@ func (s *site) serve(a *app) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", source, err)
 	}
-	// The handler bounds the time for bodies and answers, since only it knows which may take long.
-	s.server = &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-	}
+	s.server = newHTTPServer(handler, s.log)
 	s.serving.Go(func() {
 		if !s.awaitAddress() {
 			return
@@ -81,6 +74,18 @@ func (s *site) serve(a *app) error {
 		}
 	})
 	return nil
+}
+
+// newHTTPServer bounds what a client can hold before and between its requests. The handler bounds
+// the time for bodies and answers, since only it knows which may take long.
+func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
 }
 
 // awaitAddress reports whether the site got its address before it was closed.

@@ -9,6 +9,8 @@ import (
 	"io"
 	"iter"
 	"os"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"unicode/utf8"
 
@@ -87,6 +89,8 @@ func lineError(number int, line []byte, err error) error {
 		return fmt.Errorf("line %d of the input: %w", number, err)
 	case bytes.ContainsRune(line, '\r'):
 		return fmt.Errorf("line %d of the input has carriage returns in it; end each line with LF or CRLF", number)
+	case string(bytes.TrimSpace(line)) == "[":
+		return fmt.Errorf("line %d of the input begins an array over several lines; for a job from each item, pipe it through jq -c '.[]'", number)
 	case bytes.ContainsRune(line, 0):
 		return fmt.Errorf("line %d of the input has NUL bytes in it; save the file as UTF-8", number)
 	}
@@ -146,7 +150,12 @@ func checkArgs(text []byte, limit int) (json.RawMessage, error) {
 		if bytes.ContainsRune(text, '\n') {
 			place = fmt.Sprintf("line %d, %s", 1+bytes.Count(before, []byte("\n")), place)
 		}
-		return nil, &badJSON{fmt.Sprintf(" at %s (%v)", place, syntax)}
+		reason := syntax.Error()
+		// The decoder names a character by its first byte alone.
+		if r, size := utf8.DecodeRune(text[max(0, len(before)-1):]); size > 1 {
+			reason = strings.Replace(reason, strconv.QuoteRune(rune(before[len(before)-1])), strconv.QuoteRune(r), 1)
+		}
+		return nil, &badJSON{fmt.Sprintf(" at %s (%s)", place, reason)}
 	}
 	if compact.Len() > limit {
 		return nil, tooLarge(limit)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -63,4 +64,13 @@ func TestTerminalGetsALoginLink(t *testing.T) {
 	_, sees := r.onTerminal(r.command("selfhost", "serve", "--listen", anyPort))
 	sees(`Dashboard: http://127.0.0.1:\d+/login\?token=a-token-for-this-test`)
 	assert.NoFileExists(t, r.dir+"/laneway.db-token")
+}
+
+func TestTerminalIsToldOfPipedInputThatIsNotRead(t *testing.T) {
+	r := newRig(t, heldConfig)
+	cmd := r.command("selfhost", "enqueue", "quick")
+	cmd.Stdin = strings.NewReader(`{"id": 7}`)
+	enqueue, sees := r.onTerminal(cmd)
+	sees("put - after the worker")
+	assert.Zero(t, enqueue.wait())
 }

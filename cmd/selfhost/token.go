@@ -21,7 +21,7 @@ func findToken(dbPath string) (token, source string, err error) {
 	path := dbPath + "-token"
 	token, err = readToken(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err := makeToken(path); err != nil {
+		if err := makeToken(path, dbPath); err != nil {
 			return "", "", fmt.Errorf("cannot store a token, so set %s: %w", tokenVariable, err)
 		}
 		token, err = readToken(path)
@@ -47,14 +47,14 @@ func readToken(path string) (string, error) {
 }
 
 // makeToken links a finished, private file into place, so that servers which start together read one whole token.
-func makeToken(path string) error {
+func makeToken(path, dbPath string) error {
 	draft, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(draft.Name())
 	_, err = draft.WriteString(rand.Text() + "\n")
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	if err := errors.Join(err, giveToOwnerOf(dbPath, draft), draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
 	if err := os.Link(draft.Name(), path); !errors.Is(err, fs.ErrExist) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/laneway/laneway/cmd/selfhost/internal/config"
 	"github.com/laneway/laneway/cmd/selfhost/internal/term"
 	"github.com/laneway/laneway/store"
 )
@@ -71,7 +70,7 @@ Examples:
 }
 
 func (*doctorCmd) Run(ctx context.Context, a *app) error {
-	if err := a.load(config.ToRead); err != nil {
+	if err := a.load(); err != nil {
 		return err
 	}
 	stop := a.showBusy("reading the file")

@@ -16,6 +16,7 @@ import (
 	"github.com/laneway/laneway/scheduler"
 	"github.com/laneway/laneway/store"
 	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/selector"
 )
 
 // Config is a config file that has no faults.
@@ -47,29 +48,22 @@ type Worker struct {
 	run func(context.Context, *worker.RawJob) error
 }
 
-// Purpose says how far a config is checked.
-type Purpose bool
-
-const (
-	// ToRead checks the text alone, so that a producer needs neither the commands nor the secrets.
-	ToRead Purpose = false
-	// ToServe also checks that this machine has the commands and secrets, and prepares the handlers.
-	ToServe Purpose = true
-)
-
 // Default returns the settings that hold where there is no file.
 func Default() *Config {
 	return &Config{DB: "laneway.db", Listen: "127.0.0.1:7480", MaxArgs: store.DefaultMaxArgs}
 }
 
 // Load reads the file at path. If the file has faults, the error is a [Faults].
-func Load(path string, purpose Purpose) (*Config, error) {
+//
+// For the workers that served matches, it also checks that this machine has their commands and
+// secrets, and prepares their handlers. With the zero selector it checks the text alone.
+func Load(path string, served selector.Selector) (*Config, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
 	defer file.Close()
-	return parse(path, file, purpose)
+	return parse(path, file, served)
 }
 
 func unreadable(path string, err error) error {
@@ -79,12 +73,12 @@ func unreadable(path string, err error) error {
 	return fmt.Errorf("cannot read the config %s: %w", path, err)
 }
 
-func parse(path string, source io.Reader, purpose Purpose) (*Config, error) {
+func parse(path string, source io.Reader, served selector.Selector) (*Config, error) {
 	root, err := readDocument(path, source)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{config: Default(), purpose: purpose, lines: map[place]int{}, refused: map[place]bool{}}
+	r := &reader{config: Default(), served: served, lines: map[place]int{}, refused: map[place]bool{}}
 	r.config.Path = path
 	r.config.DB = filepath.Join(filepath.Dir(path), r.config.DB)
 	r.readFile(root)
@@ -111,7 +105,7 @@ func (r *reader) plan() {
 	c.Warnings = plan.Warnings
 }
 
-// Handlers returns a handler for each worker. They can run jobs only if the config was loaded [ToServe].
+// Handlers returns a handler for each worker. Only those that [Load] prepared can run jobs.
 func (c *Config) Handlers() []worker.Handler {
 	handlers := make([]worker.Handler, len(c.Workers))
 	for i, w := range c.Workers {

@@ -17,6 +17,7 @@ import (
 	"github.com/laneway/laneway/scheduler"
 	"github.com/laneway/laneway/store"
 	"github.com/laneway/laneway/worker"
+	"github.com/laneway/laneway/worker/selector"
 )
 
 const day = 24 * time.Hour
@@ -77,7 +78,7 @@ cron:
 `
 
 func parseText(text string) (*Config, error) {
-	return parse(filepath.Join("site", "laneway.yaml"), strings.NewReader(text), ToRead)
+	return parse(filepath.Join("site", "laneway.yaml"), strings.NewReader(text), selector.Selector{})
 }
 
 func mustParse(t *testing.T, text string) *Config {

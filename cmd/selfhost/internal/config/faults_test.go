@@ -65,6 +65,7 @@ func badFiles() []badFile {
 		{"max_args: 1,5MB\n", 1, "a size"},
 		{"max_args: 1GiB\n", 1, "256MiB at most"},
 		{"crash_limit: 0\n", 1, "from 1 up"},
+		{"workers:\n  a:\n    feature_category: c\n    url: https://example.com/${TOKEN}\n", 4, "url names a variable"},
 		{"\nrole: replica\n", 2, "neither primary nor secondary"},
 		{"shutdown_grace: 8\n", 1, "with its unit"},
 		{"default_limits: maybe\n", 1, "true or false"},

@@ -21,7 +21,7 @@ const (
 // A reader fills in a config, and gathers the faults that it meets.
 type reader struct {
 	config  *Config
-	purpose Purpose
+	served  selector.Selector
 	lines   map[place]int
 	refused map[place]bool
 	faults  []located

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ func (w *workerSpec) fields() map[string]field {
 	return map[string]field{
 		"extends":                          into(new(string), text),
 		"command":                          into(&w.command, commandSpec),
-		"url":                              into(&w.url, text),
+		"url":                              into(&w.url, webhookURL),
 		"secret_env":                       into(&w.secretEnv, variableName),
 		"feature_category":                 into(&a.Category, text),
 		"urgency":                          into(&a.Urgency, text),
@@ -95,7 +96,7 @@ func (r *reader) readWorkers(n *yaml.Node) {
 			continue // it only lends its settings
 		}
 		w := Worker{Definition: worker.Define[json.RawMessage](e.key, spec.completed())}
-		if r.checkAction(p, spec) && r.purpose == ToServe {
+		if r.checkAction(p, spec) && r.served.Matches(w.Subject()) {
 			w.run = r.handler(p, spec, secrets)
 		}
 		r.config.Workers = append(r.config.Workers, w)
@@ -182,6 +183,14 @@ func commandSpec(n *yaml.Node) (*command.Spec, error) {
 		return &command.Spec{Argv: argv}, err
 	}
 	return nil, mustBe("a list, such as [./run.sh, --fast], or text for the shell", n)
+}
+
+// webhookURL does not repeat a bad value, which may hold a secret.
+func webhookURL(n *yaml.Node) (string, error) {
+	if strings.Contains(n.Value, "${") || strings.HasPrefix(n.Value, "$") {
+		return "", errors.New("names a variable, and the config expands none; write the address out, or %24 for a $ that belongs in it")
+	}
+	return text[string](n)
 }
 
 // variableName does not repeat a bad value, which may be the secret itself.
