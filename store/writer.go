@@ -152,7 +152,6 @@ func (w *writer) loop() {
 			}
 		}
 		if w.isClosed() {
-			w.refuse(ErrClosed, everyRequest)
 			return
 		}
 	}
@@ -334,8 +333,9 @@ func (w *writer) stop() {
 	w.mu.Unlock()
 	signal(w.work)
 	<-w.stopped
-	w.driver.Lock() // a caller may be leading
+	w.driver.Lock() // a caller may be leading, and may yet put requests back
 	defer w.driver.Unlock()
+	w.refuse(ErrClosed, everyRequest)
 }
 
 func (w *writer) close() error { return errors.Join(w.conn.close(), w.pool.Close()) }
