@@ -54,8 +54,11 @@ func (r *Round) Recover(crashLimit int) (recoveries []Recovery) {
 		recovery := t.removeProcess(p.ID, p.Stopping, crashLimit)
 		recovery.PID = p.PID
 		recoveries = append(recoveries, recovery)
-		// A missing file proves the death as well, should this transaction fail.
-		_ = os.Remove(t.db.beside(p.lock))
+		// A missing file proves the death as well, should this transaction fail. A process of
+		// this handle had the lock that still proves this one alive.
+		if p.lock != r.process.lock {
+			_ = os.Remove(t.db.beside(p.lock))
+		}
 	}
 	return recoveries
 }
