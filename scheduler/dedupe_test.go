@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -132,4 +133,35 @@ func TestTwinsRunTogetherUntilExecuting(t *testing.T) {
 		q.enqueue(d, item{})
 		assert.Equal(t, id, gate.next().ID)
 	}
+}
+
+func TestTwinsHeldUnderOtherKeysLeaveNoSlotIdle(t *testing.T) {
+	t.Parallel()
+	q, gate := open(t), newTurnstile(t)
+	d := define("sync", worker.Attributes{
+		Idempotent: true, Deduplicate: worker.UntilExecuted, DeduplicateOn: []string{"n"}, ConcurrencyKey: []string{"key"},
+	})
+	q.enqueueMany(d, []item{{1, "a"}, {2, "a"}, {3, "a"}})
+	s := q.serve(slots("default", 4), d.Handle(gate.handle))
+	gate.take(3)
+	free := q.enqueueMany(d, []item{{1, "b"}, {2, "c"}, {3, "d"}, {4, "e"}})[3].ID
+	require.Equal(t, 4, s.settle().Running)
+	assert.Equal(t, free, gate.next().ID)
+}
+
+func TestSeveralHandlesEnqueueingOneKeyMakeOneJob(t *testing.T) {
+	t.Parallel()
+	q, d := open(t), define("sync", worker.Attributes{Idempotent: true})
+	var producers sync.WaitGroup
+	for range 4 {
+		own := openAt(t, q.Path(), time.Time{})
+		producers.Go(func() {
+			for n := range 20 {
+				_, err := d.Enqueue(t.Context(), own.DB, item{N: n})
+				assert.NoError(t, err)
+			}
+		})
+	}
+	producers.Wait()
+	assert.Equal(t, store.Counts{Ready: 20}, q.counts("sync"))
 }

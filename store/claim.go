@@ -1,10 +1,6 @@
 package store
 
-import (
-	"cmp"
-	"slices"
-	"time"
-)
+import "time"
 
 // A Claim is a job that a process has taken for one attempt.
 type Claim struct {
@@ -166,63 +162,6 @@ func (r *Round) claimKey(order *Order, readyKey string, maxRank int64, jobs int)
 		t.exec(`DELETE FROM laneway_ready WHERE `+atSpot, place...)
 	}
 	t.countReady(order.Worker, readyKey, -len(claims))
-	return claims
-}
-
-// A turn is a key with ready jobs.
-type turn struct {
-	key    string
-	rank   int64 // no job of the key that can run has a lower one
-	served bool
-	spent  bool
-}
-
-// claimInTurns serves the highest priority first, then the key with the fewest running jobs,
-// then the key that has waited longest for its turn.
-func (r *Round) claimInTurns(order *Order, jobs int) (claims []*Claim) {
-	t := r.t
-	// Only a key with running jobs can be blocked, so this many hold enough that are not.
-	var turns []*turn
-	none := jobs > 0
-	for scan := range t.rows(`SELECT key, rank FROM laneway_turns WHERE worker = ? ORDER BY rank, turn LIMIT +?`,
-		order.Worker, jobs+len(order.RunningKeys)) {
-		next := new(turn)
-		none = false
-		if scan(&next.key, &next.rank); order.room(next.key) > 0 {
-			turns = append(turns, next)
-		}
-	}
-	if none && t.mendTurns(order.Worker) {
-		return r.claimInTurns(order, jobs)
-	}
-	var served []*turn
-	for len(claims) < jobs && len(turns) > 0 && t.err == nil {
-		next := slices.MinFunc(turns, func(a, b *turn) int {
-			return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(order.RunningKeys[a.key], order.RunningKeys[b.key]))
-		})
-		share := min(max(1, (jobs-len(claims))/len(turns)), order.room(next.key))
-		got := r.claimKey(order, next.key, next.rank, share)
-		claims = append(claims, got...)
-		if len(got) > 0 && !next.served {
-			next.served = true
-			served = append(served, next)
-		}
-		if order.room(next.key) <= 0 {
-			next.spent = true
-		} else if len(got) < share {
-			next.spent = !t.row(`SELECT rank FROM laneway_ready WHERE worker = ? AND key = ? AND rank > ? ORDER BY rank LIMIT 1`,
-				order.Worker, next.key, next.rank)(&next.rank)
-		}
-		if next.spent {
-			turns = slices.DeleteFunc(turns, func(other *turn) bool { return other == next })
-		}
-	}
-	for _, key := range served {
-		t.exec(deleteTurn, order.Worker, key.key)
-		if rank := t.firstRank(order.Worker, key.key); rank.Valid {
-			t.exec(insertTurn, order.Worker, key.key, rank.Int64)
-		}
-	}
 	return claims
 }
 

@@ -26,8 +26,8 @@ func (r Retention) complete() Retention {
 	return Retention{cmp.Or(r.Finished, 3*day), cmp.Or(r.FinishedBytes, 512*mebibyte), cmp.Or(r.Dead, 180*day)}
 }
 
-// A heap is an amount of finished jobs.
-type heap struct{ jobs, bytes int64 }
+// A pile is an amount of finished jobs.
+type pile struct{ jobs, bytes int64 }
 
 // A step prunes this much more than has finished since the step before, so it gains on any load.
 const (
@@ -37,15 +37,15 @@ const (
 	pruneCatchUp = 32
 )
 
-func (h heap) budget(before heap) heap {
-	return heap{
+func (h pile) budget(before pile) pile {
+	return pile{
 		jobs:  pruneJobs + min(max(h.jobs-before.jobs, 0), pruneCatchUp*pruneJobs),
 		bytes: pruneBytes + min(max(h.bytes-before.bytes, 0), pruneCatchUp*pruneBytes),
 	}
 }
 
 const (
-	selectHeap   = `SELECT coalesce(sum(done + dead + cancelled + skipped), 0), coalesce(sum(bytes), 0), coalesce(sum(dead), 0) FROM laneway_counts`
+	selectPile   = `SELECT coalesce(sum(done + dead + cancelled + skipped), 0), coalesce(sum(bytes), 0), coalesce(sum(dead), 0) FROM laneway_counts`
 	selectOldest = `
 		SELECT id, worker, state, size, ended FROM laneway_finished INDEXED BY laneway_finished_ages
 		WHERE state != 'dead' AND ended <= ? ORDER BY ended`
@@ -56,9 +56,9 @@ const (
 
 // prune deletes a step's worth of the jobs that the retention no longer covers. It returns what is
 // left, and whether more may be due. last is what the step before left, if that had more to do.
-func (t *txn) prune(keep Retention, last *heap) (left heap, more bool) {
+func (t *txn) prune(keep Retention, last *pile) (left pile, more bool) {
 	var dead int64
-	t.row(selectHeap)(&left.jobs, &left.bytes, &dead)
+	t.row(selectPile)(&left.jobs, &left.bytes, &dead)
 	budget := left.budget(*cmp.Or(last, &left))
 
 	var (

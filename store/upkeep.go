@@ -30,7 +30,7 @@ type Upkeep struct {
 
 // chores is how far upkeep has come. A step works on a copy, which counts once it has committed.
 type chores struct {
-	left    heap // after the last step
+	left    pile // after the last step
 	pruning bool // which had more to do
 
 	toured  int64 // when the last tour began
