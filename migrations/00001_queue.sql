@@ -33,6 +33,7 @@ CREATE TABLE laneway_scheduled (
     state  TEXT    NOT NULL, -- scheduled or retrying
     PRIMARY KEY (due, id)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX laneway_scheduled_workers ON laneway_scheduled (worker, due);
 
 -- Stored in the order of claiming, so held jobs lie in ranges that no claim reads.
 CREATE TABLE laneway_ready (
@@ -106,7 +107,7 @@ CREATE TABLE laneway_workers (
     name       TEXT PRIMARY KEY,
     attributes TEXT    NOT NULL,
     keying     TEXT    NOT NULL, -- how a job's key and twin follow from its arguments
-    rekey_from INTEGER,          -- jobs from this id on may still have an older keying
+    rekey_to   INTEGER,          -- jobs up to this id may still have an older keying
     lane       TEXT    NOT NULL,
     rule       TEXT    NOT NULL,
     slots      INTEGER NOT NULL,

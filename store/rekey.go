@@ -2,33 +2,39 @@ package store
 
 import "database/sql"
 
-// rekeySpan is how many ids one step of re-keying covers.
-const rekeySpan = 500
+// One step of re-keying looks through rekeySpan ids, and stops early once it has found rekeyJobs of the worker's.
+const (
+	rekeySpan = 10_000
+	rekeyJobs = 500
+)
 
 const selectRekey = `
 	SELECT ` + spotColumns + `, coalesce(j.twin, ''), j.args
 	FROM laneway_jobs j LEFT JOIN laneway_finished f USING (id)
-	WHERE j.id >= ?1 AND j.id < ?1 + ?2 AND j.worker = ?3 AND f.state IS NOT 'done'`
+	WHERE j.id <= ? AND j.id > ? AND j.worker = ? AND f.state IS NOT 'done' ORDER BY j.id DESC LIMIT +?`
 
 // Rekey brings some of a worker's jobs that may still run to its present keying, and reports
 // whether any are left. None of the worker's jobs may be running.
+//
+// It works down from the last job that had the former keying, so new jobs cannot keep it from its end.
 func (r *Round) Rekey(worker string, keyer Keyer) (more bool) {
 	t := r.t
 	t.flush()
-	var from sql.NullInt64
+	var to sql.NullInt64
 	var keying string
 	var jobs int64
 	t.row(`
-		SELECT (SELECT min(id) FROM laneway_jobs WHERE id >= rekey_from), keying,
+		SELECT (SELECT max(id) FROM laneway_jobs WHERE id <= rekey_to), keying,
 			scheduled + ready + retrying + dead + cancelled + skipped
-		FROM laneway_workers JOIN laneway_counts ON worker = name WHERE name = ?`, worker)(&from, &keying, &jobs)
-	if !from.Valid || jobs == 0 {
-		t.exec(`UPDATE laneway_workers SET rekey_from = NULL WHERE name = ?`, worker)
+		FROM laneway_workers JOIN laneway_counts ON worker = name WHERE name = ?`, worker)(&to, &keying, &jobs)
+	if !to.Valid || jobs == 0 {
+		t.exec(`UPDATE laneway_workers SET rekey_to = NULL WHERE name = ?`, worker)
 		return false
 	}
 	changes := map[spot]Keys{}
 	var order []spot
-	for scan := range t.rows(selectRekey, from.Int64, rekeySpan, worker) {
+	next, found := to.Int64-rekeySpan, 0
+	for scan := range t.rows(selectRekey, to.Int64, next, worker, rekeyJobs) {
 		var s spot
 		var twin string
 		var args []byte
@@ -36,11 +42,14 @@ func (r *Round) Rekey(worker string, keyer Keyer) (more bool) {
 		if keys := keyer(keying, args); keys != (Keys{s.key, twin}) {
 			changes[s], order = keys, append(order, s)
 		}
+		if found++; found == rekeyJobs {
+			next = s.id - 1
+		}
 	}
 	for _, s := range order {
 		t.rekey(s, changes[s])
 	}
-	t.exec(`UPDATE laneway_workers SET rekey_from = ? WHERE name = ?`, from.Int64+rekeySpan, worker)
+	t.exec(`UPDATE laneway_workers SET rekey_to = ? WHERE name = ?`, next, worker)
 	return true
 }
 
@@ -53,7 +62,9 @@ func (t *txn) rekey(s spot, keys Keys) {
 	s.key = keys.Key
 	t.makeReady(s)
 	if keys.Twin != "" {
-		const untried = `(SELECT attempts = 0 AND crashes = 0 AND due <= enqueued FROM laneway_jobs j WHERE j.id = laneway_ready.id)`
+		// A job that was put back with no notes starts afresh, and so does all of a twin's work.
+		const untried = `(SELECT attempts = 0 AND crashes = 0 AND due <= enqueued FROM laneway_jobs j WHERE j.id = laneway_ready.id)
+			AND NOT EXISTS (SELECT 1 FROM laneway_notes WHERE job = laneway_ready.id)`
 		t.exec(`UPDATE laneway_ready SET twin = ? WHERE `+atSpot+` AND `+untried, append([]any{keys.Twin}, s.place()...)...)
 	}
 }

@@ -103,29 +103,50 @@ func (t *txn) firstRank(worker, key string) (rank sql.NullInt64) {
 // stepSize is how many jobs one transaction moves when there may be any number to move.
 const stepSize = 1000
 
-const selectDue = `
-	SELECT s.id, s.worker, coalesce(j.key, ''), coalesce(j.priority, 0), s.due, coalesce(j.crashes, 0), s.state
-	FROM laneway_scheduled s LEFT JOIN laneway_jobs j USING (id)
-	WHERE s.due <= ? ORDER BY s.due, s.id LIMIT +?`
+const (
+	selectScheduled = `
+		SELECT s.id, s.worker, coalesce(j.key, ''), coalesce(j.priority, 0), s.due, coalesce(j.crashes, 0), s.state
+		FROM laneway_scheduled s LEFT JOIN laneway_jobs j USING (id)`
+	selectDue   = selectScheduled + ` WHERE s.due <= ? ORDER BY s.due, s.id`
+	selectDueOf = selectScheduled + ` WHERE s.worker = ? AND s.due <= ? ORDER BY s.due, s.id LIMIT +?`
+	// The query hops from one worker to the next in the index.
+	selectWorkersDue = `
+		WITH RECURSIVE waiting (name) AS (
+			SELECT min(worker) FROM laneway_scheduled
+			UNION ALL
+			SELECT (SELECT min(worker) FROM laneway_scheduled WHERE worker > name) FROM waiting WHERE name IS NOT NULL)
+		SELECT name FROM waiting WHERE EXISTS (SELECT 1 FROM laneway_scheduled WHERE worker = name AND due <= ?)`
+)
 
 // Promote makes a step's worth of the jobs that have come due ready, whoever owns them.
+// If more are due, their workers share the step, so that one's flood stands before no other's job.
 func (r *Round) Promote() {
 	t := r.t
 	if t.nextDue() > t.now {
 		return
 	}
-	var due []spot
-	for scan := range t.rows(selectDue, t.now, stepSize) {
-		var s spot
-		var state State
-		scan(s.fields(&state)...)
-		*t.tally(s.worker).at(state)--
-		due = append(due, s)
-	}
-	if len(due) > 0 {
-		last := due[len(due)-1]
-		t.exec(`DELETE FROM laneway_scheduled WHERE (due, id) <= (?, ?)`, last.due, last.id)
-		t.makeReady(due...)
-	}
 	t.known.nextDue.Valid = false
+	if !t.row(`SELECT 1 FROM laneway_scheduled WHERE due <= ? LIMIT 1 OFFSET +?`, t.now, stepSize)(new(int)) {
+		t.promote(selectDue, t.now)
+		t.exec(`DELETE FROM laneway_scheduled WHERE due <= ?`, t.now)
+		return
+	}
+	workers := column[string](t, selectWorkersDue, t.now)
+	for _, worker := range workers {
+		last := t.promote(selectDueOf, worker, t.now, max(stepSize/len(workers), 1))
+		t.exec(`DELETE FROM laneway_scheduled WHERE worker = ? AND (due, id) <= (?, ?)`, worker, last.due, last.id)
+	}
+}
+
+// promote makes ready the scheduled jobs that a query selects, and returns the last. The caller deletes their rows.
+func (t *txn) promote(query string, args ...any) (last spot) {
+	var due []spot
+	for scan := range t.rows(query, args...) {
+		var state State
+		scan(last.fields(&state)...)
+		*t.tally(last.worker).at(state)--
+		due = append(due, last)
+	}
+	t.makeReady(due...)
+	return last
 }

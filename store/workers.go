@@ -69,7 +69,7 @@ func (r *Round) Define(d Definition) { r.t.define(d) }
 
 const takeWorker = `
 	UPDATE laneway_workers SET
-		rekey_from = iif(keying = ?1, rekey_from, 0), keying = ?1,
+		rekey_to = iif(keying = ?1, rekey_to, ?8), keying = ?1,
 		attributes = ?2, lane = ?3, rule = ?4, slots = ?5, owner = ?6, ` + noHold + `, cap = 0, key_cap = 0
 	WHERE name = ?7 AND owner IS NULL`
 
@@ -77,7 +77,7 @@ const takeWorker = `
 func (r *Round) Take(d Definition) {
 	t := r.t
 	worker := t.define(d)
-	if t.exec(takeWorker, d.Keying, d.Attributes, d.Lane, d.Rule, d.Slots, r.process.id, d.Name) > 0 {
+	if t.exec(takeWorker, d.Keying, d.Attributes, d.Lane, d.Rule, d.Slots, r.process.id, d.Name, t.known.lastID) > 0 {
 		worker.keying, worker.owner = d.Keying, r.process.id
 		r.unsure = true
 		t.mendCounts(d.Name)
