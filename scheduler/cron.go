@@ -1,7 +1,7 @@
 package scheduler
 
 import (
-	"slices"
+	"maps"
 	"time"
 
 	"github.com/laneway/laneway/store"
@@ -19,37 +19,49 @@ func (e *cronEntry) stored(next time.Time) store.Cron {
 	return store.Cron{Worker: e.Worker(), Name: e.Name, Schedule: e.Schedule, Timezone: e.Timezone, Args: e.batch.Jobs[0].Args, Next: next}
 }
 
-func (e *cronEntry) is(stored store.Cron) bool {
-	return stored.Worker == e.Worker() && stored.Name == e.Name
+// storedCrons holds the file's entries by worker and name.
+type storedCrons map[string]map[string]store.Cron
+
+func indexCrons(crons []store.Cron) storedCrons {
+	index := storedCrons{}
+	for _, cron := range crons {
+		if index[cron.Worker] == nil {
+			index[cron.Worker] = map[string]store.Cron{}
+		}
+		index[cron.Worker][cron.Name] = cron
+	}
+	return index
 }
 
 // storeCrons adds a worker's missing entries. Its owner also updates and removes entries.
 // A new or rescheduled entry starts from now, and so back-fills nothing.
-func (r *round) storeCrons(w *workerState, stored []store.Cron, owner bool) {
+func (r *round) storeCrons(w *workerState, stored storedCrons, owner bool) {
+	undeclared := maps.Clone(stored[w.name])
 	for _, entry := range w.crons {
-		i := slices.IndexFunc(stored, entry.is)
+		old, found := undeclared[entry.Name]
+		delete(undeclared, entry.Name)
 		switch {
-		case i >= 0 && !owner:
-		case i >= 0 && stored[i].Schedule == entry.Schedule && stored[i].Timezone == entry.Timezone:
-			r.PutCron(entry.stored(stored[i].Next))
+		case found && !owner:
+		case found && old.Schedule == entry.Schedule && old.Timezone == entry.Timezone:
+			r.PutCron(entry.stored(old.Next))
 		default:
 			r.PutCron(entry.stored(entry.schedule.next(r.now)))
 		}
 	}
-	for _, old := range stored {
-		if owner && old.Worker == w.name && !slices.ContainsFunc(w.crons, func(e *cronEntry) bool { return e.is(old) }) {
-			r.DeleteCron(old.Worker, old.Name)
+	if owner {
+		for name := range undeclared {
+			r.DeleteCron(w.name, name)
 		}
 	}
 }
 
 // loadCrons finds the entries that this process fires.
-func (r *round) loadCrons(stored []store.Cron) {
+func (r *round) loadCrons(stored storedCrons) {
 	r.crons = r.crons[:0]
 	for _, w := range r.owned {
 		for _, entry := range w.crons {
-			if i := slices.IndexFunc(stored, entry.is); i >= 0 && (r.config.Role == Primary || entry.OnSecondary) {
-				entry.next = stored[i].Next
+			if cron, found := stored[w.name][entry.Name]; found && (r.config.Role == Primary || entry.OnSecondary) {
+				entry.next = cron.Next
 				r.crons = append(r.crons, entry)
 			}
 		}
@@ -61,12 +73,19 @@ func (r *round) loadCrons(stored []store.Cron) {
 const maxSetBack = 24 * time.Hour
 
 // fireCrons fires each entry whose tick has come, once however many ticks have passed.
-func (r *round) fireCrons() {
-	for _, entry := range r.crons {
+// It looks at them only then, when they have just been loaded, and when the clock has gone back.
+func (r *round) fireCrons(loaded bool) {
+	setBack := loaded || r.now.Before(r.cronsChecked)
+	if r.cronsChecked = r.now; !setBack && r.now.Before(r.firstTick) {
+		r.wakeAt(r.firstTick)
+		return
+	}
+	r.firstTick = time.Time{}
+	for i, entry := range r.crons {
 		next, every := entry.next, entry.schedule.every()
 		switch {
 		case !next.After(r.now) && !r.CanEnqueue():
-			continue // the tick stays due until the disk has room
+			// The tick stays due until the disk has room.
 		case !next.After(r.now):
 			if !r.FireCron(entry.Name, entry.batch) {
 				r.later(func() { r.log.Info("skipped a cron tick, because its last job is unfinished", "entry", entry.Name) })
@@ -78,13 +97,18 @@ func (r *round) fireCrons() {
 		case every > 0 && next.Sub(r.now) > every:
 			// The clock has gone back, which an interval need not wait out.
 			next = entry.schedule.next(r.now)
-		case r.tick && next.Sub(r.now) > maxSetBack && next.After(entry.schedule.next(r.now.Add(maxSetBack))):
+		case setBack && next.Sub(r.now) > maxSetBack && next.After(entry.schedule.next(r.now.Add(maxSetBack))):
 			next = entry.schedule.next(r.now)
 		}
 		if !next.Equal(entry.next) {
 			entry.next = next
 			r.PutCron(entry.stored(next))
 		}
-		r.wakeAt(next)
+		if next.After(r.now) {
+			r.wakeAt(next)
+		}
+		if i == 0 || next.Before(r.firstTick) {
+			r.firstTick = next
+		}
 	}
 }

@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -148,4 +149,80 @@ func TestEntryRecoversFromAClockThatWasYearsAhead(t *testing.T) {
 	q.now.Add(int64(-10 * 365 * 24 * time.Hour))
 	q.serve(config, d.Handle(succeed)).advance(time.Hour)
 	assert.EqualValues(t, 1, q.counts("report").Done)
+}
+
+func TestThreeServersFireEachTickOnce(t *testing.T) {
+	t.Parallel()
+	first, d := openFake(t, noon), define("report", worker.Attributes{})
+	var ran recorder
+	var servers []*server
+	for _, q := range []*queue{first, openAt(t, first.Path(), first.Now()), openAt(t, first.Path(), first.Now())} {
+		servers = append(servers, q.serve(crons(d.Cron("hourly", "@hourly", item{})), d.Handle(ran.handle)))
+		servers[len(servers)-1].drain()
+	}
+	for ; len(servers) > 0; servers = servers[1:] {
+		for range 2 {
+			for _, s := range servers {
+				s.jump(time.Hour)
+			}
+		}
+		require.NoError(t, servers[0].stop())
+	}
+	assert.Equal(t, []string{"13:00:00", "14:00:00", "15:00:00", "16:00:00", "17:00:00", "18:00:00"}, ran.clockTimes())
+	assert.Zero(t, first.crons()[0].Skipped)
+}
+
+func fail(context.Context, *itemJob) error { return errors.New("still broken") }
+
+func TestBackOffOfATwinThatAbsorbedATickNeverPassesTheNext(t *testing.T) {
+	t.Parallel()
+	q, d := openFake(t, noon), define("sync", worker.Attributes{Idempotent: true})
+	id := q.enqueue(d, item{})
+	require.NoError(t, q.SetLimit(t.Context(), "sync", new(-1)))
+	s := q.serve(crons(d.Cron("sync", "@every 10s", item{})), d.Handle(fail))
+	s.advance(10 * time.Second)
+	require.Equal(t, id, q.crons()[0].LastJob)
+	require.NoError(t, q.SetLimit(t.Context(), "sync", nil))
+	s.advance(time.Minute)
+	assert.Equal(t, 7, q.job(id).Attempts)
+}
+
+func TestEntryThatDoesNotFireCutsNoBackOffShort(t *testing.T) {
+	t.Parallel()
+	q, d := openFake(t, noon), define("report", worker.Attributes{})
+	config := crons(d.Cron("hourly", "@hourly", item{}))
+	s := q.serve(config, d.Handle(fail))
+	s.advance(time.Hour)
+	require.NoError(t, s.stop())
+
+	q.now.Add(int64(2 * time.Hour))
+	config.Role = scheduler.Secondary
+	q.serve(config, d.Handle(fail)).drain()
+	job := q.job(1)
+	assert.Equal(t, store.Retrying, job.State)
+	assert.LessOrEqual(t, job.Attempts, 3)
+}
+
+// Neither time should follow the number of entries more than in proportion.
+func BenchmarkManyCronEntries(b *testing.B) {
+	for _, entries := range []int{1, 10_000} {
+		q, d := open(b), define("report", worker.Attributes{})
+		var config scheduler.Config
+		for n := range entries {
+			config.Cron = append(config.Cron, d.Cron(fmt.Sprint("customer-", n), "@yearly", item{N: n}))
+		}
+		s := q.serve(config, d.Handle(succeed))
+		s.drain()
+		b.Run(fmt.Sprint("round/", entries), func(b *testing.B) {
+			for b.Loop() {
+				s.settle()
+			}
+		})
+		b.Run(fmt.Sprint("changed controls/", entries), func(b *testing.B) {
+			for b.Loop() {
+				require.NoError(b, q.SetLimit(b.Context(), "report", nil))
+				s.settle()
+			}
+		})
+	}
 }

@@ -42,6 +42,9 @@ type loop struct {
 	crons      []*cronEntry
 	standingBy int
 	contenders []*workerState // the current round's workers with ready jobs
+
+	firstTick    time.Time // of any entry in crons
+	cronsChecked time.Time // the time of the last round
 }
 
 func (l *loop) run() {

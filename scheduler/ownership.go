@@ -55,7 +55,7 @@ func (r *round) obey() bool {
 		}
 	}
 	r.rekeying = slices.DeleteFunc(slices.Clone(r.owned), func(w *workerState) bool { return !w.rekeying })
-	r.loadCrons(controls.Crons)
+	r.loadCrons(indexCrons(controls.Crons))
 
 	for _, id := range r.Reconcile(r.claimOf) {
 		r.attempts[id].stop(worker.ErrCancelled)
@@ -77,12 +77,12 @@ func (r *round) takeFree(controls *store.Controls) {
 			r.DeclareFlag(name, float64(percent))
 		}
 	}
-	taken, standingBy := 0, 0
+	taken, standingBy, crons := 0, 0, indexCrons(controls.Crons)
 	for _, w := range r.workers {
 		switch owner := controls.Workers[w.name].Owner; {
 		case w.offered && owner == 0 && !r.stopping:
 			r.Take(w.stored)
-			r.storeCrons(w, controls.Crons, true)
+			r.storeCrons(w, crons, true)
 			w.heldUntil[store.ByOutage] = r.now
 			taken++
 			continue
@@ -91,7 +91,7 @@ func (r *round) takeFree(controls *store.Controls) {
 		}
 		if !r.introduced {
 			r.Define(w.stored)
-			r.storeCrons(w, controls.Crons, false)
+			r.storeCrons(w, crons, false)
 		}
 	}
 	if taken > 0 {

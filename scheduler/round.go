@@ -43,7 +43,7 @@ func (r *round) run() {
 	}
 	r.rekey()
 	r.Promote()
-	r.fireCrons()
+	r.fireCrons(changed)
 	if changed || r.tick {
 		r.review()
 	}

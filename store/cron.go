@@ -63,6 +63,10 @@ func (r *Round) FireCron(name string, batch Batch) bool {
 	}
 	for _, receipt := range t.enqueue([]Batch{batch}, nil, name) {
 		t.exec(`UPDATE laneway_crons SET last = ?, last_job = ? WHERE worker = ? AND name = ?`, t.now, receipt.ID, worker, name)
+		if receipt.Duplicate {
+			// The twin now stands for the tick, so its back-off must end at the next.
+			t.exec(`UPDATE laneway_jobs SET cron = ? WHERE id = ? AND cron IS NULL`, name, receipt.ID)
+		}
 	}
 	t.flushFresh()
 	return true

@@ -129,7 +129,9 @@ func (t *txn) finishOne(result *Result) {
 		s.due = micros(result.Due)
 	}
 	if result.Backoff && claim.Cron != "" {
-		t.row(`SELECT min(next, ?) FROM laneway_crons WHERE worker = ? AND name = ?`, s.due, s.worker, claim.Cron)(&s.due)
+		// A tick from before this attempt is one that nobody fires, and would bring every retry at once.
+		t.row(`SELECT min(next, ?) FROM laneway_crons WHERE worker = ? AND name = ? AND next > ?`,
+			s.due, s.worker, claim.Cron, micros(claim.Due))(&s.due)
 	}
 	t.exec(`UPDATE laneway_jobs SET due = ?, crashes = ?, lagged = ?, position = ? WHERE id = ?`,
 		s.due, s.crashes, result.Lagged, blobOrNull(result.Position), s.id)
