@@ -152,3 +152,23 @@ func TestMissedWaitsNameTheirCause(t *testing.T) {
 		assert.Equal(t, want, [6]int64{stats.LateByLane, stats.LateByLimit, stats.LateByPause, stats.LateByOutage, stats.Overran, stats.Held}, name)
 	}
 }
+
+func TestUrgentSuspectGoesBeforeThoseOfOtherLanes(t *testing.T) {
+	t.Parallel()
+	q, gate := open(t), newTurnstile(t)
+	slow, urgent := define("slow", worker.Attributes{}), define("urgent", worker.Attributes{Urgency: worker.High})
+	q.enqueueMany(slow, items(3))
+	id := q.enqueue(urgent, item{})
+	for range 2 {
+		crashes, err := q.Join()
+		require.NoError(t, err)
+		require.NoError(t, crashes.Round(t.Context(), func(r *store.Round) {
+			r.Recover(3)
+			r.Claim(store.Order{Worker: "slow", Jobs: 3})
+			r.Claim(store.Order{Worker: "urgent", Jobs: 1})
+		}))
+		crashes.Close()
+	}
+	assert.Equal(t, 1, q.serve(scheduler.Config{}, slow.Handle(gate.handle), urgent.Handle(gate.handle)).settle().Running)
+	assert.Equal(t, id, gate.next().ID)
+}

@@ -67,6 +67,8 @@ func New(db *store.DB, config Config, handlers ...worker.Handler) (*Scheduler, e
 	for i, handler := range handlers {
 		s.addWorker(handler.With(config.Middleware...), plan.Workers[i], plan.only.Matches(handler.Subject()))
 	}
+	// Lanes are filled in this order, which decides whose crash suspect runs next.
+	slices.SortStableFunc(s.lanes, func(a, b *lane) int { return a.urgency - b.urgency })
 	for _, entry := range plan.crons {
 		if size := len(entry.batch.Jobs[0].Args); size > db.MaxArgs() {
 			return nil, worker.Faults{{Kind: "cron entry", Name: entry.Name, Key: "args",

@@ -15,6 +15,7 @@ import (
 type lane struct {
 	name    string
 	slots   int
+	urgency int // of its most urgent worker
 	running int
 	turns   turns
 	bids    []*bid // in the current round
@@ -65,9 +66,10 @@ func (s *Scheduler) addWorker(handler worker.Handler, stored store.Definition, o
 	}
 	index := slices.IndexFunc(s.lanes, func(l *lane) bool { return l.name == stored.Lane })
 	if index < 0 {
-		index, s.lanes = len(s.lanes), append(s.lanes, &lane{name: stored.Lane, slots: stored.Slots})
+		index, s.lanes = len(s.lanes), append(s.lanes, &lane{name: stored.Lane, slots: stored.Slots, urgency: urgencyOrder(a.Urgency)})
 	}
 	w.lane = s.lanes[index]
+	w.lane.urgency = min(w.lane.urgency, urgencyOrder(a.Urgency))
 
 	if a.ConcurrencyLimitFunc != nil {
 		w.limitFunc = &probe[int]{ask: a.ConcurrencyLimitFunc, wake: s.wake}
