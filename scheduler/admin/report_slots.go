@@ -86,6 +86,10 @@ func (d *diagnosis) parcels(ctx context.Context, p *patient) (parcels []parcel, 
 		return nil, err
 	}
 	for i := range stretches {
+		// Taken as whole, the present minute would spread a burst over time that has yet to pass.
+		if m, now := &stretches[i], d.overview.Now; m.End.After(now) && !m.Start.After(now) {
+			m.End = now
+		}
 		if queued, ok := parcelOf(&stretches[i], p.waitTarget()); ok {
 			parcels = append(parcels, queued)
 		}

@@ -153,3 +153,41 @@ func TestSlotAdviceHoldsForUnevenWork(t *testing.T) {
 		})
 	}
 }
+
+// People look while the lane is late, which is seldom on a whole minute.
+func TestSlotAdviceHoldsAtEveryMomentOfAnOverload(t *testing.T) {
+	const s = time.Second
+	low, high := staged("low", worker.Attributes{}), staged("high", worker.Attributes{Urgency: worker.High})
+	for name, c := range map[string]struct {
+		slots, fewest int
+		flow          stagedFlow
+		step, length  time.Duration
+	}{
+		"high burst":  {1, 7, stagedFlow{high, 0, 0, 1, 40, 2 * s}, 3 * s, 90 * s},
+		"long burst":  {2, 17, stagedFlow{high, 0, 0, 1, 100, 2 * s}, 7 * s, 120 * s},
+		"low burst":   {2, 9, stagedFlow{low, 0, 0, 1, 60, 10 * s}, 13 * s, 330 * s},
+		"high steady": {1, 3, stagedFlow{high, 0, 2 * s, 100, 3, 2 * s}, 7 * s, 200 * s},
+		"low steady":  {2, 6, stagedFlow{low, 0, 20 * s, 30, 6, 20 * s}, 23 * s, 600 * s},
+	} {
+		for _, start := range []time.Duration{0, 23 * s, 41 * s, 55 * s} {
+			t.Run(fmt.Sprint(name, " at ", start), func(t *testing.T) {
+				t.Parallel()
+				stage, flow, advice := newStage(t), c.flow, []int{}
+				flow.after = start
+				stage.serveLane(c.slots, flow.worker)
+				stage.schedule(flow)
+				for at := start; at < start+c.length; at += c.step {
+					stage.playTo(at)
+					for _, f := range stage.report(time.Hour).Findings {
+						if f.Kind == admin.LaneFull {
+							advice = append(advice, f.Slots)
+						}
+					}
+				}
+				require.NotEmpty(t, advice)
+				require.GreaterOrEqual(t, slices.Min(advice), c.fewest, "%v", advice)
+				require.LessOrEqual(t, slices.Max(advice), 3*c.fewest, "%v", advice)
+			})
+		}
+	}
+}
