@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -143,6 +144,21 @@ func TestBrowserLogsInFindsADeadJobRetriesItAndSeesItFinish(t *testing.T) {
 	}
 	b.follow(clickOn(`[action="logout"] button`))
 	b.sees("#login", "Log in")
+}
+
+func TestBrowserShowsAWholeTableBesideALongName(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	long := worker.Define[json.RawMessage](strings.Repeat("Namespace::", 10)+"Worker", worker.Attributes{Category: "testing"})
+	r.serve(scheduler.Config{}, long.Handle(succeed))
+	r.await(r.enqueue(long, `{}`), store.Done)
+	b, root := newTab(t), r.proxy("/queue")
+	b.do(chromedp.Navigate(LoginLink(root, rigToken)))
+	for _, path := range []string{"/jobs", "/workers", "/report"} {
+		b.do(chromedp.Navigate(root + path))
+		b.sees("main", "Namespace::Worker")
+		assert.Equal(t, "0", b.eval(`Math.max(...[...document.querySelectorAll(".card")].map(c => c.scrollWidth - c.clientWidth))`), path)
+	}
 }
 
 func TestBrowserKeepsTheReadersPlace(t *testing.T) {
