@@ -105,10 +105,6 @@ func (c *chart) scale(unit float64, name string) {
 	}
 }
 
-func lateAttempts(s *store.Stats) int64 {
-	return s.LateByLane + s.LateByLimit + s.LateByPause + s.LateByOutage
-}
-
 func meanOf(h *store.Histogram) time.Duration {
 	return time.Duration(h.Micros/max(1, h.Count())) * time.Microsecond
 }
@@ -134,7 +130,7 @@ func (s *server) charts(ctx context.Context, worker string, span timespan) ([]ch
 		failures.add(x, fmt.Sprintf("%s%s to be retried, %s dead", at, humanize.Comma(stats.Failed), humanize.Comma(stats.Dead)),
 			piece{Tone: "bad", Height: float64(stats.Dead)}, piece{Tone: "warn", Height: float64(stats.Failed)})
 		if attempts := stats.Wait.Count(); attempts > 0 {
-			mean, late, tone := meanOf(&stats.Wait), lateAttempts(stats), "good"
+			mean, late, tone := meanOf(&stats.Wait), missedWaits(stats), "good"
 			if late > 0 {
 				tone = "bad"
 			}
@@ -149,7 +145,7 @@ func (s *server) charts(ctx context.Context, worker string, span timespan) ([]ch
 	if attempts := sum.Wait.Count(); attempts > 0 {
 		done.Note = "done, in " + spanText(meanOf(&sum.Run)) + " on average"
 		failures.Note = "of " + plural(max(attempts, sum.Failed+sum.Dead), "attempt")
-		waits.Figure, waits.Note = spanText(meanOf(&sum.Wait)), "on average, "+shareText(new(1-float64(lateAttempts(&sum))/float64(attempts)))+" on time"
+		waits.Figure, waits.Note = spanText(meanOf(&sum.Wait)), "on average, "+shareText(new(1-float64(missedWaits(&sum))/float64(attempts)))+" on time"
 	}
 	done.scale(1, "")
 	failures.scale(1, "")

@@ -99,7 +99,8 @@ func shareText(share *float64) string {
 	if share == nil {
 		return "–"
 	}
-	return strconv.FormatFloat(math.Floor(*share*1000)/10, 'f', -1, 64) + "%"
+	const slip = 1e-10 // by which a float may fall short of a whole number of tenths
+	return strconv.FormatFloat(math.Floor(*share*1000+slip)/10, 'f', -1, 64) + "%"
 }
 
 // excerpt returns the start of a text's first line.

@@ -149,22 +149,24 @@ func (s *server) confirmPage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	// The bound comes before the count, so that no job is within the one and missing from the other.
+	before := int64(1)
+	for newest, err := range s.db.Jobs(r.Context(), store.Filter{Limit: 1}) {
+		if err != nil {
+			return err
+		}
+		before = newest.ID + 1
+	}
 	filter, overview, err := s.inspectFilter(r)
 	if err != nil {
 		return err
 	}
+	filter.Before = before
 	view := confirmView{frame: s.frame(r, "", "Confirm"), Filter: filter, bulkView: describeBulk(action, filter, countsOf(overview, filter.Worker))}
 	if r.URL.Query().Has("id") {
 		if view.ID, err = parseID(r.URL.Query().Get("id")); err != nil {
 			return err
 		}
-	}
-	view.Before = 1
-	for newest, err := range s.db.Jobs(r.Context(), store.Filter{Limit: 1}) {
-		if err != nil {
-			return err
-		}
-		view.Before = newest.ID + 1
 	}
 	return s.render(w, http.StatusOK, "confirm", view)
 }

@@ -165,7 +165,7 @@ func (s *server) overviewPage(w http.ResponseWriter, r *http.Request) (err error
 	if view.Charts, err = s.charts(r.Context(), "", view.Spans.Chosen); err != nil {
 		return err
 	}
-	report, err := NewReport(r.Context(), s.db, view.Spans.Chosen.Length)
+	report, err := reportOn(r.Context(), s.db, overview, view.Spans.Chosen.Length)
 	if err != nil {
 		return err
 	}

@@ -252,5 +252,8 @@ func TestDurationsReadWell(t *testing.T) {
 		assert.Equal(t, want, strings.ReplaceAll(spanText(d), "\u00a0", " "), fmt.Sprint(d))
 	}
 	assert.Equal(t, "99.9%", shareText(new(0.99999)), "only all is 100%")
+	for late := range 1001 {
+		assert.Equal(t, fmt.Sprint(float64(1000-late)/10, "%"), shareText(new(1-float64(late)/1000)))
+	}
 	assert.Equal(t, "in 5\u00a0min", agoText(-290*time.Second))
 }

@@ -86,6 +86,11 @@ func NewReport(ctx context.Context, db *store.DB, period time.Duration) (*Report
 	if err != nil {
 		return nil, err
 	}
+	return reportOn(ctx, db, overview, period)
+}
+
+// reportOn is NewReport for a caller that has inspected the queue already.
+func reportOn(ctx context.Context, db *store.DB, overview *scheduler.Overview, period time.Duration) (*Report, error) {
 	r := &Report{From: overview.Now.Add(-period).Truncate(time.Minute).UTC(), To: overview.Now.UTC()}
 	stats, err := db.StatsSince(ctx, r.From)
 	if err != nil {
