@@ -22,25 +22,25 @@ const (
 // apiRoutes are those that openapi.yaml describes.
 func (s *server) apiRoutes() routes {
 	return routes{
-		"/api/jobs":                     {"GET": s.apiListJobs, "POST": s.apiEnqueue},
-		"/api/jobs/{id}":                {"GET": s.apiJob, "DELETE": s.apiApply(store.Delete)},
-		"/api/jobs/{id}/retry":          {"POST": s.apiApply(store.Retry)},
-		"/api/jobs/{id}/cancel":         {"POST": s.apiApply(store.Cancel)},
+		"/api/jobs":                     {"GET": bodiless(s.apiListJobs, "state", "worker", "limit", "cursor"), "POST": s.apiEnqueue},
+		"/api/jobs/{id}":                {"GET": bodiless(s.apiJob), "DELETE": bodiless(s.apiApply(store.Delete))},
+		"/api/jobs/{id}/retry":          {"POST": bodiless(s.apiApply(store.Retry))},
+		"/api/jobs/{id}/cancel":         {"POST": bodiless(s.apiApply(store.Cancel))},
 		"/api/jobs/retry":               {"POST": s.apiApplyAll(store.Retry)},
 		"/api/jobs/cancel":              {"POST": s.apiApplyAll(store.Cancel)},
 		"/api/jobs/delete":              {"POST": s.apiApplyAll(store.Delete)},
-		"/api/lanes":                    {"GET": s.apiLanes},
-		"/api/workers":                  {"GET": s.apiWorkers},
-		"/api/workers/{name}/limit":     {"PUT": s.apiLimit, "DELETE": s.apiLimit},
+		"/api/lanes":                    {"GET": bodiless(s.apiLanes)},
+		"/api/workers":                  {"GET": bodiless(s.apiWorkers)},
+		"/api/workers/{name}/limit":     {"PUT": s.apiLimit, "DELETE": bodiless(s.apiLimit)},
 		"/api/pause":                    {"POST": s.apiPause(true)},
 		"/api/resume":                   {"POST": s.apiPause(false)},
-		"/api/flags":                    {"GET": s.apiFlags},
-		"/api/flags/{name}":             {"PUT": s.apiFlag, "DELETE": s.apiFlag},
-		"/api/cron":                     {"GET": s.apiCrons},
-		"/api/cron/{worker}/{name}/run": {"POST": s.apiRunCron},
-		"/api/report":                   {"GET": s.apiReport},
+		"/api/flags":                    {"GET": bodiless(s.apiFlags)},
+		"/api/flags/{name}":             {"PUT": s.apiFlag, "DELETE": bodiless(s.apiFlag)},
+		"/api/cron":                     {"GET": bodiless(s.apiCrons)},
+		"/api/cron/{worker}/{name}/run": {"POST": bodiless(s.apiRunCron)},
+		"/api/report":                   {"GET": bodiless(s.apiReport, "period")},
 		"/metrics":                      {"GET": s.metrics()},
-		"/api/openapi.yaml":             {"GET": s.apiSpec},
+		"/api/openapi.yaml":             {"GET": bodiless(s.apiSpec)},
 	}
 }
 
@@ -152,9 +152,6 @@ func encodable(t time.Time) time.Time {
 }
 
 func (s *server) apiListJobs(w http.ResponseWriter, r *http.Request) error {
-	if err := checkQuery(r, "state", "worker", "limit", "cursor"); err != nil {
-		return err
-	}
 	filter, err := s.filterOf(r.Context(), r.Form.Get("state"), r.Form.Get("worker"), r.Form.Get("cursor"))
 	if err != nil {
 		return err

@@ -138,6 +138,40 @@ func TestBadRequestsSayWhyAndChangeNothing(t *testing.T) {
 	assert.Equal(t, store.Counts{Ready: 1}, r.counts())
 }
 
+func TestNoRouteIgnoresAFieldOrAParameter(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	id := r.enqueue(r.mail, `{}`, worker.After(time.Hour))
+	fill := strings.NewReplacer("{id}", "1", "{name}", "mail", "{worker}", "mail")
+	for pattern, endpoints := range r.server.apiRoutes() {
+		if pattern == "/metrics" { // what a scraper adds is not the user's typing
+			continue
+		}
+		for method := range endpoints {
+			for query, body := range map[string]string{"?later=1": "", "": `{"later": 1}`} {
+				got := r.call(method, fill.Replace(pattern)+query, body)
+				assert.Equal(t, 400, got.status, "%s %s%s %s", method, pattern, query, body)
+			}
+		}
+	}
+	require.Equal(t, store.Scheduled, r.job(id).State)
+	r.want(200, "POST", "/api/jobs/1/retry", `{}`) // many clients cannot post nothing
+}
+
+func TestDurationsMayBeInDays(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for text, want := range map[string]time.Duration{"2d": 48 * time.Hour, "1d12h30m": 2190 * time.Minute, "0.5d": 12 * time.Hour} {
+		job := r.job(decoded[store.Receipt](t, r.want(201, "POST", "/api/jobs", `{"worker": "mail", "in": "`+text+`"}`)).ID)
+		assert.Equal(t, want, job.Due.Sub(job.Enqueued))
+	}
+	for _, text := range []string{"d", "-1d", "1d-1h", "1h1d", "1d1d", "200000d", "106751d24h"} {
+		r.want(400, "POST", "/api/jobs", `{"worker": "mail", "in": "`+text+`"}`)
+	}
+	report := decoded[Report](t, r.want(200, "GET", "/api/report?period=7d", ""))
+	assert.InDelta(t, 7*24, report.To.Sub(report.From).Hours(), 0.02)
+}
+
 func TestIdempotencyKeyRepeatsTheFirstAnswer(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

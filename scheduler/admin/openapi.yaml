@@ -22,7 +22,7 @@ paths:
       parameters:
         - name: Idempotency-Key
           in: header
-          description: A repeat of the request with the same key gets the first answer again, and adds no job.
+          description: A repeat of the request with the same key, within 24 hours, gets the first answer again, and adds no job.
           schema: {type: string, minLength: 1, maxLength: 255}
       requestBody:
         required: true
@@ -276,7 +276,7 @@ paths:
       operationId: getReport
       summary: Say how far the targets were met, and what to change
       parameters:
-        - {name: period, in: query, description: "How far back to look, such as 30m or 168h.", schema: {type: string, default: 24h}}
+        - {name: period, in: query, description: "How far back to look, such as 30m or 7d.", schema: {type: string, default: 24h}}
       responses:
         "200":
           description: The report.
@@ -416,7 +416,7 @@ components:
         worker: {type: string}
         args: {$ref: "#/components/schemas/Args"}
         in:
-          description: A delay, in seconds or as text such as 90s, 10m or 48h.
+          description: A delay, in seconds or as text such as 90s, 10m, 48h or 7d.
           oneOf: [{type: string}, {type: number, minimum: 0}]
         at: {$ref: "#/components/schemas/Time"}
         priority: {type: integer, format: int32, default: 0, description: Higher goes first among the worker's own jobs.}

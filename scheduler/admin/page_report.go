@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -36,13 +35,10 @@ func (s *server) reportPage(w http.ResponseWriter, r *http.Request) (err error) 
 }
 
 func (s *server) apiReport(w http.ResponseWriter, r *http.Request) error {
-	if err := checkQuery(r, "period"); err != nil {
-		return err
-	}
 	text := cmp.Or(r.Form.Get("period"), "24h")
-	period, err := time.ParseDuration(text)
+	period, err := parseDuration(text)
 	if err != nil || period <= 0 {
-		return invalid(`the period must be a duration such as "30m" or "168h", not %.50q`, text)
+		return invalid(`the period must be a duration such as "30m" or "7d", not %.50q`, text)
 	}
 	report, err := NewReport(r.Context(), s.db, period)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/laneway/laneway/store"
@@ -178,7 +179,7 @@ func parseJob(text []byte) (jobRequest, error) {
 	job := jobRequest{
 		worker:   required[string](o, "worker", "a worker's name"),
 		args:     o.fields["args"],
-		delay:    time.Duration(optional[delay](o, "in", `a number of seconds or a duration such as "90s" or "48h", and not negative`)),
+		delay:    time.Duration(optional[delay](o, "in", `a number of seconds or a duration such as "90s", "48h" or "7d", and not negative`)),
 		at:       optional[time.Time](o, "at", `a time with its zone, such as "2030-01-31T09:00:00Z"`),
 		priority: int(optional[int32](o, "priority", "a whole number that fits in 32 bits")),
 	}
@@ -202,11 +203,25 @@ func (d *delay) UnmarshalJSON(encoded []byte) error {
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil {
 		text = strconv.FormatFloat(seconds, 'f', 9, 64) + "s"
 	}
-	parsed, err := time.ParseDuration(text)
-	if *d = delay(parsed); parsed < 0 {
-		return errors.New("negative")
-	}
+	parsed, err := parseDuration(text)
+	*d = delay(parsed)
 	return err
+}
+
+// parseDuration reads a Go duration that is not negative, and may begin with a number of days.
+func parseDuration(text string) (time.Duration, error) {
+	days, rest, found := strings.Cut(text, "d")
+	if !found {
+		days, rest = "0", text
+	} else if rest == "" {
+		rest = "0"
+	}
+	asHours, errDays := time.ParseDuration(days + "h")
+	d, errRest := time.ParseDuration(rest)
+	if errDays != nil || errRest != nil || strings.ContainsFunc(days, unicode.IsLetter) || min(asHours, d) < 0 || asHours > (math.MaxInt64-d)/24 {
+		return 0, errors.New("not a duration from zero up")
+	}
+	return 24*asHours + d, nil
 }
 
 func parseID(text string) (int64, error) {
@@ -229,6 +244,24 @@ func parseState(text string) (store.State, error) {
 	return store.State(text), nil
 }
 
+// bodiless guards an endpoint that takes no body, and only the known parameters. What it would
+// ignore is refused: {"in": "1h"} must not retry a job at once.
+func bodiless(next endpoint, known ...string) endpoint {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxControlBody))
+		if err != nil {
+			return unreadable(err)
+		}
+		if text := string(bytes.TrimSpace(body)); text != "" && text != "{}" && text != "null" {
+			return invalid("%s %.200s takes no body, and would ignore %.50q; leave it out", r.Method, r.URL.Path, text)
+		}
+		if err := checkQuery(r, known...); err != nil {
+			return err
+		}
+		return next(w, r)
+	}
+}
+
 // checkQuery refuses parameters that would be ignored.
 func checkQuery(r *http.Request, known ...string) error {
 	if err := r.ParseForm(); err != nil {
@@ -236,6 +269,8 @@ func checkQuery(r *http.Request, known ...string) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Form)) {
 		switch {
+		case len(known) == 0:
+			return invalid("%.200s takes no parameters, and would ignore %.50q; leave it out", r.URL.Path, name)
 		case !slices.Contains(known, name):
 			return unknown("parameter", name, known)
 		case len(r.Form[name]) > 1:
