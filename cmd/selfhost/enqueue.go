@@ -93,10 +93,15 @@ func (e *enqueuer) findWorker(ctx context.Context, name string) (err error) {
 		e.definition, e.placed = w.Definition, w.Placed
 		return nil
 	}
-	if err := e.open(ctx); errors.Is(err, store.ErrNoQueue) && e.config.Path == "" {
+	switch err := e.open(ctx); {
+	case !errors.Is(err, store.ErrNoQueue):
+		if err != nil {
+			return err
+		}
+	case e.config.Path == "" && e.DB != "":
+		return fmt.Errorf("there is no queue at %s, and no config that declares worker %.200q; check the path, or name a config with --config", e.DB, name)
+	case e.config.Path == "":
 		return noConfig()
-	} else if err != nil && !errors.Is(err, store.ErrNoQueue) {
-		return err
 	}
 	if err := e.knowWorker(ctx, name); err != nil {
 		return err
