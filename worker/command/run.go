@@ -44,7 +44,12 @@ func newHandler(spec Spec) (func(context.Context, *worker.RawJob) error, error) 
 }
 
 func (p *program) run(ctx context.Context, job *worker.RawJob) error {
-	g, err := startGroup(job.DB.Tether())
+	var tether *os.File
+	var dbPath string
+	if job.DB != nil { // a unit test's own job has none
+		tether, dbPath = job.DB.Tether(), job.DB.Path()
+	}
+	g, err := startGroup(tether)
 	if err != nil {
 		return fmt.Errorf("start the command's watchdog: %w", err)
 	}
@@ -57,7 +62,7 @@ func (p *program) run(ctx context.Context, job *worker.RawJob) error {
 		"LANEWAY_JOB_ID="+strconv.FormatInt(job.ID, 10),
 		"LANEWAY_WORKER="+job.Worker,
 		"LANEWAY_ATTEMPT="+strconv.Itoa(job.Attempt),
-		"LANEWAY_DB="+job.DB.Path())
+		"LANEWAY_DB="+dbPath)
 	// Without the newline, the shell's read would report failure.
 	cmd.Stdin = bytes.NewReader(slices.Concat([]byte(job.Args), []byte("\n")))
 	cmd.Stdout, cmd.Stderr = &output, &output

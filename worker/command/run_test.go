@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/laneway/laneway/worker"
 	"github.com/laneway/laneway/worker/command"
 )
 
@@ -207,4 +208,10 @@ func TestKilledServerTakesItsCommandsWithIt(t *testing.T) {
 	require.NoError(t, server.Process.Kill())
 	require.ErrorContains(t, server.Wait(), "killed")
 	await(t, allGone, "the group to end")
+}
+
+func TestHandlerRunsAJobThatAUnitTestMade(t *testing.T) {
+	run, err := command.New(command.Spec{Shell: "cat; exit 3"})
+	require.NoError(t, err)
+	assert.EqualError(t, run(t.Context(), &worker.RawJob{Args: []byte("7")}), `command exited with status 3: "7"`)
 }
