@@ -107,7 +107,8 @@ CREATE TABLE laneway_workers (
     name       TEXT PRIMARY KEY,
     attributes TEXT    NOT NULL,
     keying     TEXT    NOT NULL, -- how a job's key and twin follow from its arguments
-    rekey_to   INTEGER,          -- jobs up to this id may still have an older keying
+    rekey_from INTEGER,          -- jobs from this id to rekey_to may still have an older keying
+    rekey_to   INTEGER,
     lane       TEXT    NOT NULL,
     rule       TEXT    NOT NULL,
     slots      INTEGER NOT NULL,

@@ -165,3 +165,13 @@ func TestSeveralHandlesEnqueueingOneKeyMakeOneJob(t *testing.T) {
 	producers.Wait()
 	assert.Equal(t, store.Counts{Ready: 20}, q.counts("sync"))
 }
+
+func TestRekeyedBacklogKeepsItsOrder(t *testing.T) {
+	t.Parallel()
+	q := open(t)
+	q.enqueueMany(define("sync", worker.Attributes{}), items(4))
+	var ran recorder
+	apart := define("sync", worker.Attributes{Idempotent: true, Deduplicate: worker.UntilExecuted})
+	q.serve(slots("default", 1), apart.Handle(ran.handle)).drain()
+	assert.Equal(t, []int{0, 1, 2, 3}, ran.numbers())
+}

@@ -29,7 +29,7 @@ func (r *Round) Controls() *Controls {
 	t := r.t
 	r.unsure, r.seen = false, t.known.controls
 	controls := &Controls{Workers: map[string]WorkerControl{}, Pauses: t.pauses(), Flags: t.flags(), Crons: t.crons()}
-	for scan := range t.rows(`SELECT name, coalesce(owner, 0), override, rekey_to IS NOT NULL, ` + restraintColumns + ` FROM laneway_workers`) {
+	for scan := range t.rows(`SELECT name, coalesce(owner, 0), override, rekey_from IS NOT NULL, ` + restraintColumns + ` FROM laneway_workers`) {
 		var name string
 		var w WorkerControl
 		scan(&name, &w.Owner, &w.Override, &w.Rekeying, &w.Hold, &w.Cause, &w.Faulty, &w.Cap, &w.KeyCap)

@@ -11,30 +11,30 @@ const (
 const selectRekey = `
 	SELECT ` + spotColumns + `, coalesce(j.twin, ''), j.args
 	FROM laneway_jobs j LEFT JOIN laneway_finished f USING (id)
-	WHERE j.id <= ? AND j.id > ? AND j.worker = ? AND f.state IS NOT 'done' ORDER BY j.id DESC LIMIT +?`
+	WHERE j.id >= ? AND j.id < ? AND j.worker = ? AND f.state IS NOT 'done' ORDER BY j.id LIMIT +?`
 
 // Rekey brings some of a worker's jobs that may still run to its present keying, and reports
 // whether any are left. None of the worker's jobs may be running.
 //
-// It works down from the last job that had the former keying, so new jobs cannot keep it from its end.
+// It goes oldest first, which keeps the keys' turns in order, and leaves out the jobs that have come since the change.
 func (r *Round) Rekey(worker string, keyer Keyer) (more bool) {
 	t := r.t
 	t.flush()
-	var to sql.NullInt64
+	var from sql.NullInt64
 	var keying string
 	var jobs int64
 	t.row(`
-		SELECT (SELECT max(id) FROM laneway_jobs WHERE id <= rekey_to), keying,
+		SELECT (SELECT min(id) FROM laneway_jobs WHERE id BETWEEN rekey_from AND rekey_to), keying,
 			scheduled + ready + retrying + dead + cancelled + skipped
-		FROM laneway_workers JOIN laneway_counts ON worker = name WHERE name = ?`, worker)(&to, &keying, &jobs)
-	if !to.Valid || jobs == 0 {
-		t.exec(`UPDATE laneway_workers SET rekey_to = NULL WHERE name = ?`, worker)
+		FROM laneway_workers JOIN laneway_counts ON worker = name WHERE name = ?`, worker)(&from, &keying, &jobs)
+	if !from.Valid || jobs == 0 {
+		t.exec(`UPDATE laneway_workers SET rekey_from = NULL, rekey_to = NULL WHERE name = ?`, worker)
 		return false
 	}
 	changes := map[spot]Keys{}
 	var order []spot
-	next, found := to.Int64-rekeySpan, 0
-	for scan := range t.rows(selectRekey, to.Int64, next, worker, rekeyJobs) {
+	next, found := from.Int64+rekeySpan, 0
+	for scan := range t.rows(selectRekey, from.Int64, next, worker, rekeyJobs) {
 		var s spot
 		var twin string
 		var args []byte
@@ -43,13 +43,13 @@ func (r *Round) Rekey(worker string, keyer Keyer) (more bool) {
 			changes[s], order = keys, append(order, s)
 		}
 		if found++; found == rekeyJobs {
-			next = s.id - 1
+			next = s.id + 1
 		}
 	}
 	for _, s := range order {
 		t.rekey(s, changes[s])
 	}
-	t.exec(`UPDATE laneway_workers SET rekey_to = ? WHERE name = ?`, next, worker)
+	t.exec(`UPDATE laneway_workers SET rekey_from = ? WHERE name = ?`, next, worker)
 	return true
 }
 

@@ -69,7 +69,7 @@ func (r *Round) Define(d Definition) { r.t.define(d) }
 
 const takeWorker = `
 	UPDATE laneway_workers SET
-		rekey_to = iif(keying = ?1, rekey_to, ?8), keying = ?1,
+		rekey_from = iif(keying = ?1, rekey_from, 0), rekey_to = iif(keying = ?1, rekey_to, ?8), keying = ?1,
 		attributes = ?2, lane = ?3, rule = ?4, slots = ?5, owner = ?6, ` + noHold + `, cap = 0, key_cap = 0
 	WHERE name = ?7 AND owner IS NULL`
 
