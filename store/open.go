@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -124,9 +125,11 @@ func (db *DB) connectAll(ctx context.Context, pool *sql.DB) (err error) {
 	if db.externalCheckpoints {
 		checkpoints = manualCheckpoints
 	}
-	if db.app, err = connect(db.path, db.writing("foreign_keys(1)", checkpoints)); err != nil {
+	app, err := newConnector(db.path, db.writing("foreign_keys(1)", checkpoints), busyTimeout)
+	if err != nil {
 		return err
 	}
+	db.app = sql.OpenDB(appConnector{app, db})
 	if db.readers, err = connect(db.path, url.Values{"_pragma": {"query_only(1)"}}); err != nil {
 		return errors.Join(err, db.app.Close())
 	}
@@ -196,14 +199,18 @@ func connect(path string, params url.Values) (*sql.DB, error) {
 }
 
 func connectWaiting(path string, params url.Values, forLock time.Duration) (*sql.DB, error) {
+	connector, err := newConnector(path, params, forLock)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
+
+func newConnector(path string, params url.Values, forLock time.Duration) (driver.Connector, error) {
 	params["_pragma"] = append(params["_pragma"],
 		fmt.Sprintf("busy_timeout(%d)", forLock.Milliseconds()), "fullfsync(1)")
 	params.Set("_synchronous", cmp.Or(params.Get("_synchronous"), "FULL"))
 	// A URI's path starts with a slash, on Windows too.
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: params.Encode()}
-	connector, err := sqlite.NewConnector(uri.String())
-	if err != nil {
-		return nil, err
-	}
-	return sql.OpenDB(connector), nil
+	return sqlite.NewConnector(uri.String())
 }

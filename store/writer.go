@@ -50,7 +50,8 @@ type writer struct {
 	stopped chan struct{}
 	turn    chan struct{} // full during a transaction or a pause
 
-	alone atomic.Bool // the last transaction carried one request
+	alone   atomic.Bool // the last transaction carried one request
+	overdue atomic.Bool // it has been waiting for the lock for overdueAfter
 
 	driver      sync.Mutex // held by whoever runs a transaction; it guards the rest, and comes before turn
 	known       *knowledge
@@ -203,6 +204,7 @@ func (w *writer) isClosed() bool {
 
 // lock begins a transaction. It reports false once nobody is waiting for one any more.
 func (w *writer) lock() bool {
+	defer w.overdue.Store(false)
 	for start := time.Now(); ; {
 		err := w.conn.run(`BEGIN IMMEDIATE`)
 		if err == nil {
@@ -213,6 +215,7 @@ func (w *writer) lock() bool {
 			return w.refuse(explain(err), everyRequest)
 		}
 		waited := time.Since(start)
+		w.overdue.Store(waited >= overdueAfter)
 		outOfPatience := func(r *request) bool {
 			return r.round == nil && min(waited, time.Since(r.since)) >= lockPatience
 		}
