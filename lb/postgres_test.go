@@ -31,8 +31,12 @@ func TestPostgresPositions(t *testing.T) {
 
 	t.Run("are reached when the log ends on a page boundary", func(t *testing.T) {
 		var end string
-		require.NoError(t, c.primary.admin.Get(&end, `SELECT pg_switch_wal()::text`))
-		p := position(t, b)
+		var p []byte
+		for quiet := false; !quiet; { // the background writer may log a record of its own
+			require.NoError(t, c.primary.admin.Get(&end, `SELECT pg_switch_wal()::text`))
+			p = position(t, b)
+			require.NoError(t, c.primary.admin.Get(&quiet, `SELECT (pg_current_wal_insert_lsn() - '0/0') % (1 << 20) <= 40`))
+		}
 		c.standby.await(`pg_last_wal_replay_lsn() >= '` + end + `'`)
 		c.standby.pause()
 		defer c.standby.resume()

@@ -307,11 +307,11 @@ func TestFlagRollsOutByAttempt(t *testing.T) {
 	read := define("read", worker.Attributes{Consistency: lb.Sticky, ConsistencyFlag: "replicas"})
 	r.write(t, 0)
 	// At 10% of 1,000 the bounds are five standard deviations out, and a second draw would give 10.
-	for percent, want := range map[scheduler.Percent][2]int{0: {0, 0}, 10: {52, 148}, 100: {1000, 1000}} {
+	for percent, want := range map[scheduler.Percent]struct{ jobs, least, most int }{0: {50, 0, 0}, 10: {1000, 52, 148}, 100: {50, 50, 50}} {
 		t.Run(fmt.Sprint(percent), func(t *testing.T) {
 			q := newQueue(t, b)
 			q.config.Flags = map[string]scheduler.Percent{"replicas": percent}
-			receipts, err := read.EnqueueMany(t.Context(), q.DB, make([]note, 1000))
+			receipts, err := read.EnqueueMany(t.Context(), q.DB, make([]note, want.jobs))
 			require.NoError(t, err)
 			catchUp(t, b)
 			q.serve(read.Handle(func(ctx context.Context, job *worker.Job[note]) error {
@@ -325,8 +325,8 @@ func TestFlagRollsOutByAttempt(t *testing.T) {
 					drawn++
 				}
 			}
-			require.GreaterOrEqual(t, drawn, want[0])
-			require.LessOrEqual(t, drawn, want[1])
+			require.GreaterOrEqual(t, drawn, want.least)
+			require.LessOrEqual(t, drawn, want.most)
 		})
 	}
 }

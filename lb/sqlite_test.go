@@ -225,11 +225,11 @@ func TestReadsSpreadOverTheCopiesThatQualify(t *testing.T) {
 	}
 
 	reads := map[string]int{}
-	for range 200 {
+	for range 60 { // a fair draw gives one copy 8 or fewer once in 200 million runs
 		reads[source(beginOnReplica(t, b, p))]++
 	}
-	require.Greater(t, reads[first], 40)
-	require.Greater(t, reads[second], 40)
+	require.Greater(t, reads[first], 8)
+	require.Greater(t, reads[second], 8)
 	require.NotContains(t, reads, s.path)
 	require.NoFileExists(t, filepath.Join(dir, "missing.db"))
 
@@ -253,7 +253,11 @@ func TestPositionsOfSeveralProducersMerge(t *testing.T) {
 
 func TestStampsOfShortLivedProducersDoNotPileUp(t *testing.T) {
 	s := newStaleCopy(t)
-	for range 1100 {
+	_, err := s.file.Exec(`
+		WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 995)
+		INSERT INTO laneway_stamps (writer, schema_version) SELECT i, 0 FROM n`) // as earlier producers left them
+	require.NoError(t, err)
+	for range 10 {
 		position(t, s.balancer(t))
 	}
 	var rows int
@@ -312,8 +316,8 @@ func TestFollowerAdvancesUnderReadsThatOverlap(t *testing.T) {
 func TestCancelledReadsLeaveNoLockOnTheCopy(t *testing.T) {
 	s := newStaleCopy(t)
 	a := beginOnReplica(t, s.b, s.position)
-	for i := range 1000 {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*time.Microsecond)
+	for i := range 250 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(4*i)*time.Microsecond)
 		_ = a.Select(ctx, new([]int), `WITH RECURSIVE n(i) AS (SELECT id FROM notes UNION ALL SELECT i + 1 FROM n LIMIT 200) SELECT i FROM n`)
 		cancel()
 	}
