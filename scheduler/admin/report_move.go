@@ -45,7 +45,8 @@ func (r *Report) Move(worker, lane string) (Move, error) {
 		for _, l := range r.Lanes {
 			names = append(names, l.Lane)
 		}
-		return Move{}, fmt.Errorf("lane %q: %w; the lanes with workers are %s", lane, store.ErrNotFound, strings.Join(names, ", "))
+		return Move{}, fmt.Errorf("lane %q: %w; the lanes with workers are %s. In any other, worker %q would add to nobody's load, and use %.2f slots on average",
+			lane, store.ErrNotFound, strings.Join(names, ", "), worker, r.Workers[i].Load)
 	case r.Workers[i].Lane == lane:
 		return Move{}, fmt.Errorf("worker %q is in lane %q already", worker, lane)
 	case r.Workers[i].Jobs == 0:

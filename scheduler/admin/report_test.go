@@ -216,6 +216,7 @@ func TestMoveGivesTheAddedLoad(t *testing.T) {
 	_, err = report.Move("small", "nowhere")
 	require.ErrorIs(t, err, store.ErrNotFound)
 	require.ErrorContains(t, err, "urgent, default, throttled")
+	require.ErrorContains(t, err, "would add to nobody's load, and use 0.07 slots")
 	_, err = report.Move("small", "default")
 	require.ErrorContains(t, err, "already")
 	_, err = report.Move("idle", "default")
