@@ -21,8 +21,9 @@ type Overview struct {
 	// Workers is sorted by name.
 	Workers []WorkerStatus
 
-	running map[string][]store.Keys
-	busy    map[laneOf]int64
+	running     map[string][]store.Keys
+	busy        map[laneOf]int64
+	diskHasRoom bool
 }
 
 // laneOf is a lane in one process. Slots are per process.
@@ -70,6 +71,9 @@ func Inspect(ctx context.Context, db *store.DB) (*Overview, error) {
 	}
 	o := &Overview{Now: db.Now(), busy: map[laneOf]int64{}}
 	if o.running, err = db.RunningKeys(ctx); err != nil {
+		return nil, err
+	}
+	if o.diskHasRoom, err = db.CanClaim(ctx); err != nil {
 		return nil, err
 	}
 	pauses, defaults := parsePauses(rules), defaultRouter()
@@ -161,6 +165,8 @@ func (o *Overview) WaitingFor(job store.Job) string {
 		}
 	}
 	switch {
+	case !o.diskHasRoom:
+		return "room on the disk, which is nearly full"
 	case w.KeyCap > 0 && sameKey >= w.KeyCap:
 		return fmt.Sprintf("its concurrency limit of %d for each %s", w.KeyCap, strings.Join(w.Declared.ConcurrencyKey, " and "))
 	case w.Declared.Deduplicate == worker.UntilExecuted && sameTwin > 0:

@@ -105,6 +105,7 @@ func TestResultsOutlastADiskThatAnotherFilled(t *testing.T) {
 		job.finish()
 	}
 	eventually(t, "the write to fail", func() bool { return q.logs.has("the disk is full") })
+	require.Equal(t, "room on the disk, which is nearly full", q.waitingFor(receipts[40].ID))
 
 	free()
 	last := gate.next()

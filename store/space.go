@@ -106,7 +106,15 @@ func (db *DB) CheckRoom(ctx context.Context) error {
 func (r *Round) CanEnqueue() bool { return r.t.refusal(rowBytes) == nil }
 
 // CanClaim reports whether the disk has room for the results of more jobs.
-func (r *Round) CanClaim() bool {
-	floor := r.t.db.space.floor
-	return floor == 0 || r.t.room(floor) >= floor
+func (r *Round) CanClaim() bool { return r.t.canClaim() }
+
+// CanClaim is [Round.CanClaim] for an observer.
+func (db *DB) CanClaim(ctx context.Context) (can bool, err error) {
+	err = db.read(ctx, func(t *txn) { can = t.canClaim() })
+	return can, err
+}
+
+func (t *txn) canClaim() bool {
+	floor := t.db.space.floor
+	return floor == 0 || t.room(floor) >= floor
 }
