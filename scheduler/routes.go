@@ -40,6 +40,9 @@ func defaultRouter() *router {
 	return r
 }
 
+// DefaultSlots returns the default lanes, and the slots that each has on this machine unless [Config.Slots] says otherwise.
+func DefaultSlots() map[string]int { return defaultRouter().slots }
+
 // place returns a worker's definition with its lane filled in, and whether that lane is its own.
 func (r *router) place(d *worker.Declaration) (placed store.Definition, own bool) {
 	placed, subject := d.Stored(), d.Subject()

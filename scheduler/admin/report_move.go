@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/laneway/laneway/scheduler"
 	"github.com/laneway/laneway/store"
 	"github.com/laneway/laneway/worker/selector"
 )
@@ -33,6 +34,10 @@ type Move struct {
 func (r *Report) Move(worker, lane string) (Move, error) {
 	i := slices.IndexFunc(r.Workers, func(w WorkerScore) bool { return w.Worker == worker })
 	j := slices.IndexFunc(r.Lanes, func(l LaneScore) bool { return l.Lane == lane })
+	l := &LaneScore{Lane: lane, Slots: scheduler.DefaultSlots()[lane]} // a default lane may have no workers yet
+	if j >= 0 {
+		l = &r.Lanes[j]
+	}
 	switch {
 	case i < 0:
 		var names []string
@@ -40,7 +45,7 @@ func (r *Report) Move(worker, lane string) (Move, error) {
 			names = append(names, w.Worker)
 		}
 		return Move{}, fmt.Errorf("worker %q: %w%s", worker, store.ErrNotFound, selector.Suggest(worker, names))
-	case j < 0:
+	case j < 0 && l.Slots == 0:
 		var names []string
 		for _, l := range r.Lanes {
 			names = append(names, l.Lane)
@@ -52,7 +57,7 @@ func (r *Report) Move(worker, lane string) (Move, error) {
 	case r.Workers[i].Jobs == 0:
 		return Move{}, fmt.Errorf("worker %q ran no jobs in the period, so its load is not known; choose a longer period", worker)
 	}
-	w, l := &r.Workers[i], &r.Lanes[j]
+	w := &r.Workers[i]
 	m := Move{Worker: worker, From: w.Lane, To: lane, WorkerLoad: w.Load, LaneLoad: l.Load}
 	if m.AddedLoad = shareOrNil(w.stats.Run.Micros, l.stats.Run.Micros); m.AddedLoad != nil {
 		m.Flagged = *m.AddedLoad >= significantLoad

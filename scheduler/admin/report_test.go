@@ -209,6 +209,9 @@ func TestMoveGivesTheAddedLoad(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, move.Flagged && move.AddedLoad == nil)
 	require.Contains(t, move.Advice, "83.3% of its 2 slots")
+	move, err = report.Move("small", "external")
+	require.NoError(t, err, "a default lane with no workers is a fair target")
+	require.Contains(t, move.Advice, "of its 32 slots")
 
 	_, err = report.Move("smal", "urgent")
 	require.ErrorIs(t, err, store.ErrNotFound)
