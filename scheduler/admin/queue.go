@@ -48,10 +48,7 @@ func (s *server) definition(ctx context.Context, name string, status int) (store
 	if err != nil {
 		return stored, err
 	}
-	names := make([]string, len(definitions))
-	for i, d := range definitions {
-		names[i] = d.Name
-	}
+	names := convert(definitions, func(d *store.Definition) string { return d.Name })
 	return stored, refuse(status, "there is no worker %.200q%s", name, suggest(name, names))
 }
 

@@ -40,16 +40,10 @@ func (r *Report) Move(worker, lane string) (Move, error) {
 	}
 	switch {
 	case i < 0:
-		var names []string
-		for _, w := range r.Workers {
-			names = append(names, w.Worker)
-		}
+		names := convert(r.Workers, func(w *WorkerScore) string { return w.Worker })
 		return Move{}, fmt.Errorf("worker %q: %w%s", worker, store.ErrNotFound, selector.Suggest(worker, names))
 	case j < 0 && l.Slots == 0:
-		var names []string
-		for _, l := range r.Lanes {
-			names = append(names, l.Lane)
-		}
+		names := convert(r.Lanes, func(l *LaneScore) string { return l.Lane })
 		return Move{}, fmt.Errorf("lane %q: %w; the lanes with workers are %s. In any other, worker %q would add to nobody's load, and use %.2f slots on average",
 			lane, store.ErrNotFound, strings.Join(names, ", "), worker, r.Workers[i].Load)
 	case r.Workers[i].Lane == lane:
