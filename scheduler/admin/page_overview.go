@@ -107,7 +107,7 @@ func workerBadge(overview *scheduler.Overview, w *scheduler.WorkerStatus) badge 
 	switch {
 	case w.PausedBy != "":
 		return badge{"warn", "Paused"}
-	case overdue(w) > 0:
+	case isLateNow(w):
 		return badge{"bad", "Late"}
 	case w.Owner == nil && w.Counts.Ready+w.Counts.Running > 0:
 		return badge{"warn", "Not served"}

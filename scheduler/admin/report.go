@@ -151,10 +151,7 @@ func missedWaits(s *store.Stats) int64 {
 	return s.LateByLane + s.LateByLimit + s.LateByPause + s.LateByOutage
 }
 
-func isLateNow(w *scheduler.WorkerStatus) bool {
-	target := w.Declared.Urgency.WaitTarget()
-	return target > 0 && w.OldestWait > target
-}
+func isLateNow(w *scheduler.WorkerStatus) bool { return overdue(w) > 0 }
 
 func shareOrNil(part, whole int64) *float64 {
 	if whole <= 0 {
