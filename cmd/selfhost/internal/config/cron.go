@@ -37,7 +37,7 @@ func (r *reader) readCron(n *yaml.Node) {
 		entry := definition.Cron(e.key, interval(schedule), args)
 		entry.Timezone, entry.OnSecondary = timezone, onSecondary
 		if batch, err := entry.Batch(); err == nil && len(batch.Jobs[0].Args) > c.MaxArgs {
-			r.refuse(p.at("args"), r.lineOf(p.at("args")), "args take %d bytes, over the max_args of %d", len(batch.Jobs[0].Args), c.MaxArgs)
+			r.refuseKey(p.at("args"), "args take %d bytes, over the max_args of %d", len(batch.Jobs[0].Args), c.MaxArgs)
 		}
 		c.Scheduler.Cron = append(c.Scheduler.Cron, entry)
 	}
@@ -45,7 +45,7 @@ func (r *reader) readCron(n *yaml.Node) {
 
 func (r *reader) require(p place, value, advice string) {
 	if value == "" && !r.refused[p] && !r.refused[p.at("")] {
-		r.refuse(p, r.lineOf(p), "%s is missing; %s", p.key, advice)
+		r.refuseKey(p, "%s is missing; %s", p.key, advice)
 	}
 	r.refused[p] = r.refused[p] || value == ""
 }

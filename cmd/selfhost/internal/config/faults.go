@@ -50,6 +50,11 @@ func (r *reader) refuse(p place, line int, format string, args ...any) {
 	r.faults = append(r.faults, located{worker.Fault{Kind: p.kind, Name: p.name, Reason: fmt.Sprintf(format, args...)}, line})
 }
 
+// refuseKey is refuse, on the key's own line.
+func (r *reader) refuseKey(p place, format string, args ...any) {
+	r.refuse(p, r.lineOf(p), format, args...)
+}
+
 // lineOf returns the line of a key, or that of its declaration if the key is not written.
 func (r *reader) lineOf(p place) int { return cmp.Or(r.lines[p], r.lines[p.at("")]) }
 

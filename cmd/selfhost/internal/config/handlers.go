@@ -23,7 +23,7 @@ func (r *reader) handler(p place, spec *workerSpec, secrets []string) runFunc {
 	}
 	run, err := r.commandHandler(*spec.command, secrets)
 	if err != nil {
-		r.refuse(p.at("command"), r.lineOf(p.at("command")), "%v", err)
+		r.refuseKey(p.at("command"), "%v", err)
 	}
 	return run
 }
@@ -45,7 +45,7 @@ func (r *reader) commandHandler(spec command.Spec, secrets []string) (runFunc, e
 func (r *reader) webhookHandler(p place, spec *workerSpec) runFunc {
 	run, err := webhook.New(webhook.Spec{URL: spec.url})
 	if err != nil {
-		r.refuse(p.at("url"), r.lineOf(p.at("url")), "%v", err)
+		r.refuseKey(p.at("url"), "%v", err)
 	}
 	if spec.secretEnv == "" {
 		return run
@@ -53,10 +53,10 @@ func (r *reader) webhookHandler(p place, spec *workerSpec) runFunc {
 	p = p.at("secret_env")
 	secret := strings.TrimSpace(os.Getenv(spec.secretEnv))
 	if secret == "" {
-		r.refuse(p, r.lineOf(p), `the variable %s is not set, so requests would go unsigned; set it to a secret from "openssl rand -base64 32"`, spec.secretEnv)
+		r.refuseKey(p, `the variable %s is not set, so requests would go unsigned; set it to a secret from "openssl rand -base64 32"`, spec.secretEnv)
 	} else if err == nil {
 		if run, err = webhook.New(webhook.Spec{URL: spec.url, Secret: secret}); err != nil {
-			r.refuse(p, r.lineOf(p), "%s: %v", spec.secretEnv, err)
+			r.refuseKey(p, "%s: %v", spec.secretEnv, err)
 		}
 	}
 	return run

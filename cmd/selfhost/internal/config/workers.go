@@ -164,9 +164,9 @@ func (r *reader) checkAction(p place, spec *workerSpec) bool {
 	case !spec.runs():
 		r.refuse(p.at("command"), r.lineOf(p), "it has nothing to run; give it a command or a url")
 	case spec.command != nil && spec.url != "":
-		r.refuse(p.at("url"), r.lineOf(p.at("url")), "it has both a command and a url; keep one")
+		r.refuseKey(p.at("url"), "it has both a command and a url; keep one")
 	case spec.command != nil && spec.secretEnv != "":
-		r.refuse(p.at("secret_env"), r.lineOf(p.at("secret_env")),
+		r.refuseKey(p.at("secret_env"),
 			"secret_env signs the requests of a url worker, and no command can read that variable; remove it here")
 	default:
 		return true
