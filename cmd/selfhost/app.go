@@ -11,6 +11,7 @@ import (
 
 	"github.com/laneway/laneway/cmd/selfhost/internal/config"
 	"github.com/laneway/laneway/cmd/selfhost/internal/term"
+	"github.com/laneway/laneway/scheduler"
 	"github.com/laneway/laneway/store"
 	"github.com/laneway/laneway/worker/selector"
 )
@@ -87,6 +88,22 @@ func (a *app) open(ctx context.Context) (err error) {
 		return fmt.Errorf("%w, and neither does %s; name a queue with --config or --db, or begin one with selfhost init", err, defaultConfig)
 	}
 	return fmt.Errorf("%w; check the path, or create the queue with selfhost serve or selfhost enqueue", err)
+}
+
+func (a *app) inspect(ctx context.Context) (*scheduler.Overview, error) {
+	if err := a.open(ctx); err != nil {
+		return nil, err
+	}
+	return scheduler.Inspect(ctx, a.db)
+}
+
+// inspectIfCreated is for a command that a config alone can answer. Given one, it returns nil while there is no queue.
+func (a *app) inspectIfCreated(ctx context.Context) (*scheduler.Overview, error) {
+	overview, err := a.inspect(ctx)
+	if errors.Is(err, store.ErrNoQueue) && a.config.Path != "" {
+		return nil, nil
+	}
+	return overview, err
 }
 
 func (a *app) close() error {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,11 +46,11 @@ func timeOrNull(t time.Time) *time.Time {
 
 func (*cronCmd) Run(ctx context.Context, a *app) error {
 	var stored []store.Cron
-	overview, err := a.inspect(ctx)
-	if err == nil {
+	overview, err := a.inspectIfCreated(ctx)
+	if err == nil && overview != nil {
 		stored, err = a.db.Crons(ctx)
 	}
-	if err != nil && (!errors.Is(err, store.ErrNoQueue) || a.config.Path == "") {
+	if err != nil {
 		return err
 	}
 	for _, entry := range a.config.Scheduler.Cron {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,8 +59,8 @@ func (c *routesCmd) Run(ctx context.Context, a *app) error {
 
 // routes needs no database if there is a config.
 func (a *app) routes(ctx context.Context) (routes []routeJSON, err error) {
-	overview, err := a.inspect(ctx)
-	if err != nil && (!errors.Is(err, store.ErrNoQueue) || a.config.Path == "") {
+	overview, err := a.inspectIfCreated(ctx)
+	if err != nil {
 		return nil, err
 	}
 	for _, w := range a.config.Workers {

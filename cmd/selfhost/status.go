@@ -37,13 +37,6 @@ type laneJSON struct {
 	wait string
 }
 
-func (a *app) inspect(ctx context.Context) (*scheduler.Overview, error) {
-	if err := a.open(ctx); err != nil {
-		return nil, err
-	}
-	return scheduler.Inspect(ctx, a.db)
-}
-
 func (*statusCmd) Run(ctx context.Context, a *app) error {
 	overview, err := a.inspect(ctx)
 	if err != nil {
