@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -104,14 +105,7 @@ func (l limitJSON) cells() []string {
 	if l.Override != nil {
 		override = limitText(*l.Override)
 	}
-	return []string{l.Worker, declared, override, orDash(strings.Join(l.Key, ", ")), orDash(l.Rate), term.Number(l.Running), term.Number(l.Ready)}
-}
-
-func orDash(text string) string {
-	if text == "" {
-		return "-"
-	}
-	return text
+	return []string{l.Worker, declared, override, cmp.Or(strings.Join(l.Key, ", "), "-"), cmp.Or(l.Rate, "-"), term.Number(l.Running), term.Number(l.Ready)}
 }
 
 func limitText(limit int) string {
