@@ -2,20 +2,15 @@ package term
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // Count returns a number with its noun: "1 job", "1,200 jobs", "2 cron entries".
 func Count[N int | int64](n N, noun string) string {
-	if stem, ok := strings.CutSuffix(noun, "y"); ok && n != 1 {
-		noun = stem + "ies"
-	} else if n != 1 {
-		noun += "s"
-	}
-	return Number(n) + " " + noun
+	return Number(n) + " " + english.PluralWord(int(min(n, 2)), noun, "")
 }
 
 // Number returns n with its thousands apart.
