@@ -35,7 +35,7 @@ const (
 	selectStale = `
 		SELECT CAST(key AS INTEGER) FROM json_each(?1) WHERE NOT EXISTS (
 			SELECT 1 FROM laneway_running WHERE id = CAST(key AS INTEGER) AND token = value AND process = ?2)`
-	insertFinished = `INSERT OR REPLACE INTO laneway_finished (id, worker, state, attempts, started, ended, size) `
+	insertFinished = `INSERT OR REPLACE INTO laneway_finished (id, worker, state, attempts, started, ended, size) VALUES (?, ?, ?, ?, ?, ?, ?)`
 	insertDone     = `INSERT OR IGNORE INTO laneway_finished SELECT column1, ?, 'done', 1, column2, ?, column3 FROM (VALUES %s)`
 )
 
@@ -190,7 +190,7 @@ func (t *txn) end(s spot, state State, started int64) {
 	if started != 0 {
 		attempts++
 	}
-	t.exec(insertFinished+`VALUES (?, ?, ?, ?, ?, ?, ?)`, s.id, s.worker, string(state), attempts, orNull(started), t.now, size)
+	t.exec(insertFinished, s.id, s.worker, string(state), attempts, orNull(started), t.now, size)
 	t.countFinished(s.worker, state, 1, size)
 }
 

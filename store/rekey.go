@@ -31,8 +31,11 @@ func (r *Round) Rekey(worker string, keyer Keyer) (more bool) {
 		t.exec(`UPDATE laneway_workers SET rekey_from = NULL, rekey_to = NULL WHERE name = ?`, worker)
 		return false
 	}
-	changes := map[spot]Keys{}
-	var order []spot
+	type change struct {
+		spot spot
+		keys Keys
+	}
+	var changes []change
 	next, found := from.Int64+rekeySpan, 0
 	for scan := range t.rows(selectRekey, from.Int64, next, worker, rekeyJobs) {
 		var s spot
@@ -40,14 +43,14 @@ func (r *Round) Rekey(worker string, keyer Keyer) (more bool) {
 		var args []byte
 		scan(s.fields(&twin, &args)...)
 		if keys := keyer(keying, args); keys != (Keys{s.key, twin}) {
-			changes[s], order = keys, append(order, s)
+			changes = append(changes, change{s, keys})
 		}
 		if found++; found == rekeyJobs {
 			next = s.id + 1
 		}
 	}
-	for _, s := range order {
-		t.rekey(s, changes[s])
+	for _, c := range changes {
+		t.rekey(c.spot, c.keys)
 	}
 	t.exec(`UPDATE laneway_workers SET rekey_from = ? WHERE name = ?`, next, worker)
 	return true

@@ -61,7 +61,7 @@ type Stats struct {
 }
 
 // fields gives the stored order. New fields go at the end.
-func (s *Stats) fields() (fields [19 + 2*Buckets + 1]*int64) {
+func (s *Stats) fields() (fields [20 + 2*Buckets]*int64) {
 	next := copy(fields[:], []*int64{
 		&s.Done, &s.Failed, &s.Dead, &s.Cancelled, &s.Skipped, &s.PutBack,
 		&s.LateByLane, &s.LateByLimit, &s.LateByPause, &s.LateByOutage, &s.Overran, &s.Held,
