@@ -30,9 +30,10 @@ func (r *round) obey() bool {
 	if controls == nil {
 		return false
 	}
-	r.takeFree(controls)
+	crons := indexCrons(controls.Crons)
+	r.takeFree(controls, crons)
 	if taken := r.Controls(); taken != nil {
-		controls = taken
+		controls, crons = taken, indexCrons(taken.Crons)
 	}
 	flags := maps.Clone(r.config.Flags)
 	for _, flag := range controls.Flags {
@@ -55,7 +56,7 @@ func (r *round) obey() bool {
 		}
 	}
 	r.rekeying = slices.DeleteFunc(slices.Clone(r.owned), func(w *workerState) bool { return !w.rekeying })
-	r.loadCrons(indexCrons(controls.Crons))
+	r.loadCrons(crons)
 
 	for _, id := range r.Reconcile(r.claimOf) {
 		r.attempts[id].stop(worker.ErrCancelled)
@@ -71,13 +72,13 @@ func (l *loop) claimOf(id int64) *store.Claim {
 }
 
 // takeFree takes every offered worker that has no owner. For the others it only adds what the file lacks.
-func (r *round) takeFree(controls *store.Controls) {
+func (r *round) takeFree(controls *store.Controls, crons storedCrons) {
 	if !r.introduced {
 		for name, percent := range r.config.Flags {
 			r.DeclareFlag(name, float64(percent))
 		}
 	}
-	taken, standingBy, crons := 0, 0, indexCrons(controls.Crons)
+	taken, standingBy := 0, 0
 	for _, w := range r.workers {
 		switch owner := controls.Workers[w.name].Owner; {
 		case w.offered && owner == 0 && !r.stopping:
