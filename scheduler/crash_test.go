@@ -58,6 +58,15 @@ func serveInChild(q *queue, crashLimit int) *exec.Cmd {
 	return child
 }
 
+// hangInChild returns a queue whose one job is running in a child, and will not end by itself.
+func hangInChild(t *testing.T) (q *queue, id int64, child *exec.Cmd) {
+	q = open(t)
+	id = q.enqueue(victim(), item{Key: "hang"})
+	child = serveInChild(q, 0)
+	q.await(id, store.Running)
+	return q, id, child
+}
+
 func kill(t *testing.T, child *exec.Cmd) {
 	require.NoError(t, child.Process.Kill())
 	require.Error(t, child.Wait())
@@ -65,10 +74,7 @@ func kill(t *testing.T, child *exec.Cmd) {
 
 func TestCrashedJobRunsAgainOnRestartWithNoRetrySpent(t *testing.T) {
 	t.Parallel()
-	q := open(t)
-	id := q.enqueue(victim(), item{Key: "hang"})
-	child := serveInChild(q, 0)
-	q.await(id, store.Running)
+	q, id, child := hangInChild(t)
 	kill(t, child)
 	assert.Contains(t, q.waitingFor(id), "the process that ran it has died")
 	assert.Equal(t, id+1, q.enqueue(victim(), item{Key: "hang"}), "its deduplication key is free")
@@ -80,10 +86,7 @@ func TestCrashedJobRunsAgainOnRestartWithNoRetrySpent(t *testing.T) {
 
 func TestStandByLeavesAFrozenOwnerAloneAndTakesOverFromADeadOne(t *testing.T) {
 	t.Parallel()
-	q := open(t)
-	id := q.enqueue(victim(), item{Key: "hang"})
-	child := serveInChild(q, 0)
-	q.await(id, store.Running)
+	q, id, child := hangInChild(t)
 	// Holding the write lock makes sure that the child is not frozen with it.
 	tx, err := q.SQL().Begin()
 	require.NoError(t, err)
@@ -102,10 +105,7 @@ func TestStandByLeavesAFrozenOwnerAloneAndTakesOverFromADeadOne(t *testing.T) {
 
 func TestCancellingADeadProcesssJobEndsItAtOnce(t *testing.T) {
 	t.Parallel()
-	q := open(t)
-	id := q.enqueue(victim(), item{Key: "hang"})
-	child := serveInChild(q, 0)
-	q.await(id, store.Running)
+	q, id, child := hangInChild(t)
 	kill(t, child)
 	require.NoError(t, q.Apply(t.Context(), store.Cancel, id))
 	assert.Equal(t, store.Counts{Cancelled: 1}, q.counts("victim"))
