@@ -33,7 +33,7 @@ CREATE TABLE laneway_scheduled (
     state  TEXT    NOT NULL, -- scheduled or retrying
     PRIMARY KEY (due, id)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX laneway_scheduled_workers ON laneway_scheduled (worker, due);
+CREATE INDEX laneway_scheduled_workers ON laneway_scheduled (worker, due, id, state);
 
 -- Stored in the order of claiming, so held jobs lie in ranges that no claim reads.
 CREATE TABLE laneway_ready (

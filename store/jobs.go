@@ -205,12 +205,7 @@ func (f Filter) sources() []string {
 		where = ` WHERE worker = ?1`
 	}
 	ready := `SELECT id FROM laneway_ready` + where + ` ORDER BY worker DESC, key DESC, rank DESC, due DESC, id DESC LIMIT -1`
-	scheduled := `SELECT id FROM laneway_scheduled` + where
-	if f.State != "" {
-		// The index of workers lacks the state, and a look-up for each row costs more than reading the table.
-		scheduled = strings.Replace(scheduled, "WHERE worker", "WHERE +worker", 1) + ` AND state = ?2`
-	}
-	scheduled += ` ORDER BY due DESC, id DESC LIMIT -1`
+	scheduled := `SELECT id FROM laneway_scheduled` + where + ` AND ?2 IN ('', state) ORDER BY due DESC, id DESC LIMIT -1`
 	running := `SELECT id FROM laneway_running CROSS JOIN laneway_jobs USING (id)` + where
 	finished := `SELECT id FROM laneway_finished` + where
 	switch f.State {
