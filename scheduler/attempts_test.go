@@ -2,6 +2,8 @@ package scheduler_test
 
 import (
 	"context"
+	"crypto/sha256"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -227,4 +229,50 @@ func TestProgressShowsWhileTheJobRuns(t *testing.T) {
 	assert.Equal(t, store.Done, ended.State)
 	assert.Equal(t, &store.Progress{Done: 10, Total: 10}, ended.Progress)
 	assert.Equal(t, "all sent", ended.Output)
+}
+
+func TestGoJobsCPUTimeIsSampledFromItsThread(t *testing.T) {
+	if runtime.GOOS != "linux" && runtime.GOOS != "darwin" {
+		t.Skip("this platform has no thread clock")
+	}
+	t.Parallel()
+	q, busy, waiting := open(t), define("busy", worker.Attributes{}), define("waiting", worker.Attributes{})
+	q.enqueue(busy, item{})
+	q.enqueue(waiting, item{})
+	q.serve(scheduler.Config{},
+		busy.Handle(func(context.Context, *itemJob) error {
+			sha256.Sum256(make([]byte, 64<<20))
+			return nil
+		}),
+		waiting.Handle(func(context.Context, *itemJob) error {
+			time.Sleep(100 * time.Millisecond)
+			return nil
+		})).drain()
+	computed, slept := q.overview().Worker("busy").Stats, q.overview().Worker("waiting").Stats
+	assert.Equal(t, []int64{1, 1}, []int64{computed.CPUSamples, slept.CPUSamples})
+	assert.Positive(t, computed.CPUMicros)
+	assert.Less(t, slept.CPUMicros, computed.CPUMicros, "neither sleep nor a neighbour's work counts")
+}
+
+func TestCompletionWritesNothingUnlessItsAttemptIsCurrent(t *testing.T) {
+	t.Parallel()
+	q, d, gate := open(t), define("pay", worker.Attributes{}), newTurnstile(t)
+	q.enqueueMany(d, items(3))
+	q.serve(scheduler.Config{}, d.Handle(gate.handle))
+	jobs, writes := gate.take(3), 0
+	complete := func(job *held) error {
+		return job.Complete(t.Context(), func(*sql.Tx) error { writes++; return nil })
+	}
+
+	require.NoError(t, complete(jobs[0]))
+	require.ErrorIs(t, complete(jobs[0]), store.ErrNotCurrent, "it has completed")
+
+	require.NoError(t, q.Apply(t.Context(), store.Cancel, jobs[1].ID))
+	require.ErrorIs(t, complete(jobs[1]), store.ErrNotCurrent, "it was cancelled")
+
+	jobs[2].result <- worker.Snooze(0)
+	next := gate.next()
+	require.ErrorIs(t, complete(jobs[2]), store.ErrNotCurrent, "a later attempt has begun")
+	require.NoError(t, complete(next))
+	assert.Equal(t, 2, writes)
 }

@@ -127,3 +127,18 @@ func TestSecondarySiteSkipsMarkedWorkersAndFiresOnlyMarkedEntries(t *testing.T) 
 	assert.Equal(t, []int{1}, ran.numbers())
 	assert.Equal(t, store.Counts{Skipped: 600}, q.counts("writes"))
 }
+
+func TestPauseFlagIsOnForItsPercentageOfDraws(t *testing.T) {
+	t.Parallel()
+	q, d := open(t), define("flagged", worker.Attributes{PauseControl: "maintenance"})
+	s := q.serve(scheduler.Config{Flags: map[string]scheduler.Percent{"maintenance": scheduler.Off}}, d.Handle(succeed))
+	s.settle()
+	held := 0
+	for range 200 {
+		require.NoError(t, q.SetFlag(t.Context(), "maintenance", new(25.0))) // any change of controls draws again
+		if s.settle(); q.overview().Worker("flagged").Hold != "" {
+			held++
+		}
+	}
+	assert.InDelta(t, 50, held, 35, "over five standard deviations")
+}
